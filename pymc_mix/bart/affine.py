@@ -1,0 +1,140 @@
+"""Proving from a graph that a mean is affine in the weights, and finding the rows it reads.
+
+Trying a few numbers is not proof: a mean clipped far out passes any such test.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.ops import TypeCastingOp
+from pytensor.graph import Apply, Variable, graph_replace
+from pytensor.graph.traversal import toposort
+from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor import basic, subtensor
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+from pytensor.tensor.extra_ops import CumOp, Repeat
+from pytensor.tensor.math import Dot
+from pytensor.tensor.reshape import JoinDims, SplitDims
+from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
+
+_IN_ALL = (ps.Add, ps.Sub, ps.Neg, ps.Identity, basic.Join, basic.MakeVector)
+_IN_ONE = (ps.Mul, Dot)
+_IN_FIRST_TWO = (subtensor.IncSubtensor, subtensor.AdvancedIncSubtensor)
+_IN_FIRST = (
+    ps.TrueDiv,
+    DimShuffle,
+    JoinDims,
+    SplitDims,
+    Repeat,
+    CheckAndRaise,
+    TypeCastingOp,
+    basic.Alloc,
+    basic.ExtractDiag,
+    basic.Split,
+    Reshape,
+    SpecifyShape,
+    subtensor.Subtensor,
+    subtensor.AdvancedSubtensor,
+)
+
+
+class NotAffineError(Exception):
+    """Says what is done to the weights that makes a mean unfit for the conjugate move."""
+
+
+def operation(node: Apply) -> object:
+    """Return what a node does to each element or block."""
+    op = node.op
+    return op.scalar_op if isinstance(op, Elemwise) else op.core_op if isinstance(op, Blockwise) else op
+
+
+def dependent_nodes(outputs: Sequence[Variable], source: Variable) -> dict[Apply, list[int]]:
+    """Map each node that reads the values of `source`, not just its shape, to the inputs that do."""
+    reached, nodes = {source}, {}
+    for node in toposort(outputs):
+        op = operation(node)
+        ignored = 1 if isinstance(op, Shape | Shape_i | ps.Second) else 0
+        if positions := [i for i, x in enumerate(node.inputs) if i >= ignored and x in reached]:
+            nodes[node] = positions
+            reached.update(node.outputs)
+    return nodes
+
+
+def depends(outputs: Sequence[Variable], source: Variable) -> bool:
+    """Tell whether any output changes with the values of `source`."""
+    return source in outputs or bool(dependent_nodes(outputs, source))
+
+
+def _is_affine(node: Apply, positions: list[int]) -> bool:
+    op = operation(node)
+    if isinstance(op, ps.Cast):
+        return node.outputs[0].dtype.startswith("float")
+    if isinstance(op, ps.Switch | ps.Second):
+        return 0 not in positions
+    if isinstance(op, CAReduce):
+        return isinstance(op.scalar_op, ps.Add)
+    if isinstance(op, CumOp):
+        return op.mode == "add"
+    return (
+        isinstance(op, _IN_ALL)
+        or (isinstance(op, _IN_ONE) and len(positions) == 1)
+        or (isinstance(op, _IN_FIRST_TWO) and max(positions) <= 1)
+        or (isinstance(op, _IN_FIRST) and positions == [0])
+    )
+
+
+def _rewrite(
+    mean: Variable, w: Variable, rule: Callable[[Apply], Sequence[Variable] | None]
+) -> Variable:
+    """Replace nodes that depend on `w` until `rule` applies to none."""
+    while True:
+        for node in dependent_nodes([mean], w):
+            if new := rule(node):
+                mean = graph_replace(mean, dict(zip(node.outputs, new, strict=True)), strict=False)
+                break
+        else:
+            return mean
+
+
+def _inlined(node: Apply) -> Sequence[Variable] | None:
+    return node.op.fgraph.bind(node.inputs) if isinstance(node.op, OpFromGraph) else None
+
+
+def _both_branches(node: Apply) -> Sequence[Variable] | None:
+    if not isinstance(operation(node), ps.Switch):
+        return None
+    condition, first, second = node.inputs
+    return [pt.second(condition, first + second).astype(node.outputs[0].dtype)]
+
+
+def reach(mean: Variable, w: Variable, parameters: Sequence[Variable]) -> Variable:
+    """Check that `mean` is affine in `w`. Return a graph that reads every row of `w` it ever can."""
+    mean = _rewrite(mean, w, _inlined)
+    for node, positions in dependent_nodes([mean], w).items():
+        op = operation(node)
+        if not _is_affine(node, positions):
+            raise NotAffineError(f"passes the weights through {op}, which is not linear")
+        if isinstance(op, subtensor.BaseSubtensor):
+            indices = node.inputs[2 if isinstance(op, _IN_FIRST_TWO) else 1 :]
+            if any(depends(indices, parameter) for parameter in parameters):
+                raise NotAffineError("indexes the weights by a random variable")
+    return _rewrite(mean, w, _both_branches)
+
+
+def rows_read(evaluate: Callable[[np.ndarray], np.ndarray], n: int, n_models: int) -> np.ndarray:
+    """Return the row of the weights that each entry of a mean reads, or 0 if it reads none.
+
+    NaN spreads to whatever reads it, even times zero, so a row's number shows bit by bit.
+    """
+    rows = np.zeros(len(evaluate(np.zeros((n, n_models)))), np.int64)
+    for bit in range((n - 1).bit_length()):
+        is_set = np.tile(np.arange(n)[:, None] >> bit & 1, n_models) == 1
+        one, zero = (np.isnan(evaluate(np.where(half, np.nan, 0.0))) for half in (is_set, ~is_set))
+        if (one & zero).any():
+            raise NotAffineError("combines several rows of the weights in one observation")
+        rows |= one.astype(np.int64) << bit
+    return rows

@@ -1,0 +1,49 @@
+"""Forests drawn from the prior."""
+
+import numpy as np
+
+from pymc_mix.bart.columns import INVALID, write_tree
+from pymc_mix.bart.encoding import encode, encoded_size
+from pymc_mix.bart.moves import draw_bandwidth
+from pymc_mix.bart.prior import ForestPrior
+from pymc_mix.bart.state import Sampler, new_sampler
+from pymc_mix.bart.sweep import draw_var_prob
+from pymc_mix.bart.tree import copy_nodes, draw_tree
+from pymc_mix.jit import kernel
+
+
+@kernel
+def _draw_forest(s: Sampler, concentration: float, rng: np.random.Generator) -> bool:
+    """Draw all but the scales. Return False if the forest does not fit."""
+    forest, room = s.forest, s.settings.max_nodes
+    if concentration > 0:
+        draw_var_prob(forest, concentration, rng)
+    for t in range(len(forest.trees)):
+        stop = INVALID
+        while stop == INVALID:
+            if not draw_tree(s.proposal, forest.tree_prior, rng) or s.proposal[0].end > room:
+                return False
+            stop = write_tree(s, s.proposal, 1.0, 0)
+        room -= copy_nodes(s.proposal, 0, s.proposal[0].end, forest.trees[t], 0)
+        forest.bandwidth[t] = draw_bandwidth(rng)
+        for j in range(stop):
+            forest.coefficients[t, j] = s.fit.mean[j] + rng.standard_normal()
+    for k in range(len(s.settings.axes)):
+        forest.coefficients[-1, k] = rng.standard_normal()
+    return True
+
+
+def draw_forest(
+    prior: ForestPrior, X: np.ndarray, model_sd: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Return an encoded draw from the prior. Hard trees need the data to size and centre leaves."""
+    sampler = new_sampler(prior, X, model_sd, np.empty(0, np.int64))
+    sampler.forest.log_scale[:] = rng.normal(prior.log_scale, prior.log_scale_sd, 2)
+    if not _draw_forest(sampler, prior.concentration, rng):
+        raise ValueError(
+            f"A forest drawn from the prior does not fit in max_nodes={prior.max_nodes}; raise "
+            "max_nodes or beta."
+        )
+    encoding = np.empty(encoded_size(prior))
+    encode(sampler, len(X), rng.random(), encoding)
+    return encoding

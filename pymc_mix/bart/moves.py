@@ -1,0 +1,182 @@
+"""Proposals for one tree.
+
+Each move edits `new`, a copy of the linked tree `old`, and returns the log of the reverse
+proposal probability over the forward one: `NO_MOVE` if it has nothing to propose, and
+`TOO_LARGE` if the result would not fit.
+"""
+
+import math
+
+import numpy as np
+
+from pymc_mix.bart.tree import (
+    LEAF,
+    TreePrior,
+    copy_nodes,
+    cuts_left,
+    draw_rule,
+    draw_tree,
+    link,
+    log_prior,
+    n_leaves,
+    pick,
+    rule_probability,
+    split_probability,
+)
+from pymc_mix.jit import inner
+
+NO_MOVE = -math.inf
+TOO_LARGE = math.inf
+
+_REDRAW, _GROW, _PRUNE, _CHANGE, _PERTURB, _ROTATE, _RESIZE = range(7)
+# Grow and prune undo each other, and must be tried equally often. Hard trees skip the last.
+_CHANCES = (0.3, 0.12, 0.12, 0.1, 0.2, 0.02, 0.14)
+
+BANDWIDTH_SHAPE = 3.0
+"""A tree's bandwidth, relative to the prior mean, is gamma with this shape."""
+
+_LEAVES, _SPLITS, _TWIGS = range(3)  # a twig is a split whose children are both leaves
+
+
+@inner
+def _is_kind(tree: np.ndarray, node: int, kind: int) -> bool:
+    size = tree[node].end - node
+    return size == 1 if kind == _LEAVES else size > 1 if kind == _SPLITS else size == 3
+
+
+@inner
+def _count(tree: np.ndarray, kind: int) -> int:
+    count = 0
+    for node in range(tree[0].end):
+        count += _is_kind(tree, node, kind)
+    return count
+
+
+@inner
+def _nth(tree: np.ndarray, kind: int, rank: int) -> int:
+    node = -1
+    while rank >= 0:
+        node += 1
+        rank -= _is_kind(tree, node, kind)
+    return node
+
+
+@inner
+def _choose(tree: np.ndarray, kind: int, rng: np.random.Generator) -> int:
+    return _nth(tree, kind, pick(rng, _count(tree, kind)))
+
+
+@inner
+def _log_grow_ratio(big: np.ndarray, twig: int, prior: TreePrior) -> float:
+    """Compare pruning this twig with growing it back."""
+    grow = rule_probability(big, twig, prior) / (n_leaves(big, 0) - 1)
+    return -math.log(_count(big, _TWIGS) * grow)
+
+
+@inner
+def _grow(old: np.ndarray, new: np.ndarray, prior: TreePrior, rng: np.random.Generator) -> float:
+    node = _choose(old, _LEAVES, rng)
+    if split_probability(old, node, prior) == 0:
+        return NO_MOVE
+    if old[0].end + 2 > len(new):
+        return TOO_LARGE
+    draw_rule(new, node, prior, rng)
+    new[node + 1].var = new[node + 2].var = LEAF
+    copy_nodes(old, node + 1, old[0].end, new, node + 3)
+    link(new, prior.n_cuts)
+    return _log_grow_ratio(new, node, prior)
+
+
+@inner
+def _prune(old: np.ndarray, new: np.ndarray, prior: TreePrior, rng: np.random.Generator) -> float:
+    node = _choose(old, _TWIGS, rng)
+    new[node].var = LEAF
+    copy_nodes(old, node + 3, old[0].end, new, node + 1)
+    return -_log_grow_ratio(old, node, prior)
+
+
+@inner
+def _change(old: np.ndarray, new: np.ndarray, prior: TreePrior, rng: np.random.Generator) -> float:
+    node = _choose(old, _SPLITS, rng)
+    draw_rule(new, node, prior, rng)
+    return math.log(rule_probability(old, node, prior) / rule_probability(new, node, prior))
+
+
+@inner
+def _perturb(old: np.ndarray, new: np.ndarray, prior: TreePrior, rng: np.random.Generator) -> float:
+    """Shift a cut. The distance is log-uniform, since no one distance suits every split."""
+    node = _choose(old, _SPLITS, rng)
+    low, high = cuts_left(old, node, old[node].var, prior.n_cuts)
+    distance = int((1 + 0.3 * (high - low)) ** rng.random())
+    new[node].cut += distance if rng.random() < 0.5 else -distance
+    return 0.0
+
+
+@inner
+def _rotate(old: np.ndarray, new: np.ndarray, rng: np.random.Generator) -> float:
+    """Lift a split above its parent: ((a, b), c) becomes (a, (b, c)), or the reverse."""
+    n_splits = n_leaves(old, 0) - 1
+    if n_splits < 2:
+        return NO_MOVE
+    child = _nth(old, _SPLITS, 1 + pick(rng, n_splits - 1))
+    parent = old[child].parent
+    new[parent] = old[child]
+    if child == parent + 1:
+        new[copy_nodes(old, child + 1, old[child + 1].end, new, child)] = old[parent]
+    else:
+        copy_nodes(old, parent, child, new, parent + 1)
+    return 0.0
+
+
+@inner
+def draw_bandwidth(rng: np.random.Generator) -> float:
+    """Draw a tree's relative bandwidth from its prior."""
+    return rng.standard_gamma(BANDWIDTH_SHAPE) / BANDWIDTH_SHAPE
+
+
+@inner
+def _choose_move(hard: bool, rng: np.random.Generator) -> int:
+    move, rest = 0, rng.random() * (1 - hard * _CHANCES[_RESIZE])
+    while move < _RESIZE and rest >= _CHANCES[move]:
+        rest -= _CHANCES[move]
+        move += 1
+    return move
+
+
+@inner
+def propose(
+    old: np.ndarray,
+    bandwidth: float,
+    new: np.ndarray,
+    prior: TreePrior,
+    hard: bool,
+    rng: np.random.Generator,
+) -> tuple[float, float]:
+    """Write a linked proposal to `new`.
+
+    Return its log acceptance ratio apart from the likelihood, and its bandwidth.
+    """
+    move = _choose_move(hard, rng)
+    if move == _REDRAW:  # a draw from the prior: only the likelihood decides
+        return 0.0 if draw_tree(new, prior, rng) else TOO_LARGE, draw_bandwidth(rng)
+    copy_nodes(old, 0, old[0].end, new, 0)
+    if move == _GROW:
+        log_ratio = _grow(old, new, prior, rng)
+    elif old[0].var == LEAF:
+        log_ratio = NO_MOVE
+    elif move == _PRUNE:
+        log_ratio = _prune(old, new, prior, rng)
+    elif move == _CHANGE:
+        log_ratio = _change(old, new, prior, rng)
+    elif move == _PERTURB:
+        log_ratio = _perturb(old, new, prior, rng)
+    elif move == _ROTATE:
+        log_ratio = _rotate(old, new, rng)
+    else:
+        step = 0.8 * rng.standard_normal()
+        resized = bandwidth * math.exp(step)
+        return BANDWIDTH_SHAPE * (step - resized + bandwidth), resized
+    if not math.isinf(log_ratio):
+        link(new, prior.n_cuts)
+        log_ratio += log_prior(new, prior) - log_prior(old, prior)
+    return log_ratio, bandwidth

@@ -1,0 +1,166 @@
+"""A Bayesian linear regression that grows by a few columns at a time.
+
+The model ``target = A c + N(0, I)`` with ``c ~ N(mean, I)`` is least squares of
+``[target; mean]`` on ``[A; I]``, solved here by modified Gram-Schmidt. With ``Q R = [A; I]``, the
+residual is ``[target - A c; mean - c]`` at the posterior mean of `c`, adding ``Q N(0, I)`` to it
+gives the same for a posterior draw, and the log evidence is ``-|residual|^2 / 2 - log det R``.
+
+New columns leave the earlier ones alone, so trying a candidate needs no downdate. A Cholesky
+factor would be cheaper, but it squares the condition number, and fails where a diverging
+simulator is 1e7 times the noise.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pymc_mix.jit import inner
+
+LANES = 8
+"""Loops run over whole multiples of this, padded with zeros, to stay in vector code."""
+
+
+class Regression(NamedTuple):
+    """The regression on however many leading columns the caller counts as present.
+
+    Every vector has `n` entries for the data, then one for each column.
+    """
+
+    n: int
+    columns: np.ndarray  # (capacity, n + capacity) the columns of Q, one to a row
+    mean: np.ndarray  # (capacity,)
+    residual: np.ndarray
+    trial: np.ndarray  # what the residual would be with the candidate columns
+
+
+def padded(length: int) -> int:
+    """Round a length up to a multiple of `LANES`."""
+    return -(-length // LANES) * LANES
+
+
+def aligned_zeros(rows: int, width: int) -> np.ndarray:
+    """Allocate rows that start on a cache line, if `width` is padded."""
+    buffer = np.zeros(rows * width + LANES)
+    start = -(buffer.ctypes.data // buffer.itemsize) % LANES
+    return buffer[start : start + rows * width].reshape(rows, width)
+
+
+def empty_regression(n: int, capacity: int) -> Regression:
+    """Allocate a regression with `n` rows, a padded count, and up to `capacity` columns."""
+    store = aligned_zeros(capacity + 2, n + padded(capacity + 1))
+    return Regression(n, store[2:], np.zeros(capacity), store[0], store[1])
+
+
+@inner
+def extent(fit: Regression, count: int) -> int:
+    """Return how many entries of a vector are in use with `count` columns."""
+    return fit.n + (count + LANES) // LANES * LANES
+
+
+@inner
+def dot(a: np.ndarray, b: np.ndarray, length: int) -> float:
+    """Return the dot product of the first `length` entries."""
+    total = 0.0
+    for i in range(length):
+        total += a[i] * b[i]
+    return total
+
+
+@inner
+def add_multiple(out: np.ndarray, factor: float, vector: np.ndarray, length: int) -> None:
+    """Add a multiple of `vector` to the first `length` entries of `out`."""
+    for i in range(length):
+        out[i] += factor * vector[i]
+
+
+@inner
+def copy(source: np.ndarray, out: np.ndarray, length: int) -> None:
+    """Copy the first `length` entries."""
+    for i in range(length):
+        out[i] = source[i]
+
+
+@inner
+def clear(out: np.ndarray, start: int, stop: int) -> None:
+    """Set a range of entries to zero."""
+    tail = out[start:]
+    for i in range(stop - start):
+        tail[i] = 0.0
+
+
+@inner
+def _project_one(fit: Regression, count: int, u: np.ndarray) -> None:
+    along = dot(u, fit.columns[0], extent(fit, 0))
+    for j in range(count):
+        this, following = fit.columns[j], fit.columns[min(j + 1, count - 1)]
+        step, along = along, 0.0
+        for i in range(extent(fit, min(j + 1, count))):
+            x = u[i] - step * this[i]
+            along += x * following[i]
+            u[i] = x
+
+
+@inner
+def _project_two(fit: Regression, count: int, u: np.ndarray, v: np.ndarray) -> None:
+    """Do `_project_one` for two vectors, in one pass over Q and nearly the same time."""
+    along_u = dot(u, fit.columns[0], extent(fit, 0))
+    along_v = dot(v, fit.columns[0], extent(fit, 0))
+    for j in range(count):
+        this, following = fit.columns[j], fit.columns[min(j + 1, count - 1)]
+        step_u, step_v, along_u, along_v = along_u, along_v, 0.0, 0.0
+        for i in range(extent(fit, min(j + 1, count))):
+            q, next_q = this[i], following[i]
+            x, y = u[i] - step_u * q, v[i] - step_v * q
+            along_u += x * next_q
+            along_v += y * next_q
+            u[i], v[i] = x, y
+
+
+@inner
+def project(fit: Regression, start: int, stop: int) -> None:
+    """Make the candidates just written to ``columns[start:stop, :n]`` orthogonal to the rest."""
+    for j in range(start, stop):
+        clear(fit.columns[j], fit.n, extent(fit, stop))
+        fit.columns[j, fit.n + j] = 1.0
+    if start > 0:
+        for j in range(start, stop - 1, 2):
+            _project_two(fit, start, fit.columns[j], fit.columns[j + 1])
+        if (stop - start) % 2:
+            _project_one(fit, start, fit.columns[stop - 1])
+
+
+@inner
+def restore(fit: Regression, start: int, stop: int, coefficients: np.ndarray) -> None:
+    """Add back to the target what these projected columns had been explaining."""
+    for j in range(start, stop):
+        add_multiple(fit.residual, coefficients[j - start], fit.columns[j], fit.n + start)
+
+
+@inner
+def score(fit: Regression, start: int, stop: int) -> float:
+    """Fit the projected candidates into `trial`; return the log evidence, less the others' det."""
+    length, trial = extent(fit, stop), fit.trial
+    copy(fit.residual, trial, length)
+    copy(fit.mean[start:], trial[fit.n + start :], stop - start)
+    log_det = 0.0
+    for j in range(start, stop):
+        column = fit.columns[j]
+        for earlier in range(start, j):
+            q = fit.columns[earlier]
+            add_multiple(column, -dot(column, q, length), q, length)
+        norm = math.sqrt(dot(column, column, length))
+        for i in range(length):
+            column[i] /= norm
+        add_multiple(trial, -dot(trial, column, length), column, length)
+        log_det += math.log(norm)
+    return -dot(trial, trial, length) / 2 - log_det
+
+
+@inner
+def draw_coefficients(fit: Regression, count: int, rng: np.random.Generator) -> None:
+    """Move the residual to a posterior draw, and replace `mean` with the drawn coefficients."""
+    for j in range(count):
+        add_multiple(fit.residual, rng.standard_normal(), fit.columns[j], extent(fit, j))
+    add_multiple(fit.mean, -1.0, fit.residual[fit.n :], count)
+    clear(fit.residual, fit.n, extent(fit, count))

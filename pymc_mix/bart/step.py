@@ -1,0 +1,190 @@
+"""`BARTStep`: the forest's sampler as a PyMC step method."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pymc.stats.convergence import SamplerWarning, WarningType
+from pymc.step_methods import STEP_METHODS
+from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
+from pymc.step_methods.state import dataclass_state
+from pymc.util import get_random_generator
+from pytensor.graph import Variable
+
+from pymc_mix.bart.chain import Chain
+from pymc_mix.bart.encoding import N_PROBES
+from pymc_mix.bart.likelihood import Likelihood
+from pymc_mix.bart.ops import ForestRV
+from pymc_mix.bart.pace import Pace, PaceState
+from pymc_mix.bart.proposal import Proposal, ProposalState
+from pymc_mix.bart.sweep import ACCEPTED, REFUSED_FOR_ROOM, TRIED
+from pymc_mix.bart.weights import TREES_SUFFIX
+from pymc_mix.inputs import as_count
+
+
+def _is_forest(rv: Variable) -> bool:
+    return rv.owner is not None and isinstance(rv.owner.op, ForestRV)
+
+
+def _forests(variables: Any, model: pm.Model) -> list[Variable]:
+    """Return the forests meant by weights, forests or their value variables; by default, all."""
+    forests = {str(rv.name): rv for rv in model.free_RVs if _is_forest(rv)}
+    if not forests:
+        raise ValueError("BARTStep needs a model with a mix.BARTWeights variable.")
+    if variables is None:
+        return list(forests.values())
+    chosen = []
+    for var in variables if isinstance(variables, list | tuple) else [variables]:
+        name = str(getattr(var, "name", var))
+        if name not in forests and name + TREES_SUFFIX not in forests:
+            raise ValueError(f"BARTStep samples only mix.BARTWeights variables, and {name} is not one.")
+        chosen.append(forests.get(name, forests.get(name + TREES_SUFFIX)))
+    return chosen
+
+
+@dataclass_state
+class BARTStepState(StepMethodState):
+    """What a `BARTStep` holds beyond the point, which has the forest itself."""
+
+    tune: bool
+    pace: PaceState
+    proposal: ProposalState
+    sparse_from: int
+    has_warned: bool
+
+
+class BARTStep(BlockedStep):
+    """Sample the forest of a `BARTWeights` variable. ``pm.sample()`` assigns it by itself.
+
+    The weights must enter the model through the mean of one or more ``pm.Normal`` variables,
+    linearly and row by row. Anything else is refused.
+
+    Parameters
+    ----------
+    vars : list of variables, optional
+        The weights to sample; by default all in the model, each with a step of its own.
+    sweeps : int, optional
+        Passes over the trees for each draw. By default tuning chooses enough to make draws
+        nearly independent.
+    joint : bool
+        Whether also to move the likelihood's small continuous variables, such as sigma or an
+        offset, with the leaves integrated out. They keep their own step methods as well.
+    model, initial_point, compile_kwargs, rng
+        As for PyMC's step methods.
+
+    Examples
+    --------
+    >>> import numpy as np, pymc as pm, pymc_mix as mix
+    >>> x = np.linspace(0, 1, 30)
+    >>> with pm.Model():
+    ...     w = mix.BARTWeights("w", x, n_models=1)
+    ...     _ = pm.Normal("y", w[:, 0] * x, 0.02, observed=x**2)
+    ...     idata = pm.sample(10, tune=10, chains=1, step=mix.BARTStep([w], sweeps=3), quiet=True)
+    >>> int(idata.sample_stats["sweeps"].max())
+    3
+    """
+
+    name = "bart"
+    default_blocked = False
+    stats_dtypes_shapes = {  # noqa: RUF012 (PyMC's own declaration)
+        "sweeps": (np.int64, []),
+        "tree_acceptance": (np.float64, []),
+        "forest_nodes": (np.int64, []),
+        "forest_full": (np.int64, []),
+        "sum_scale": (np.float64, []),
+        "difference_scale": (np.float64, []),
+        "warning": (SamplerWarning, None),
+    }
+    _state_class = BARTStepState
+
+    def __new__(cls, vars: Any = None, **kwargs: Any) -> Any:
+        forests = _forests(vars, pm.modelcontext(kwargs.get("model")))
+        return super().__new__(cls, forests, **{**kwargs, "blocked": False})
+
+    def __init__(
+        self,
+        vars: Any = None,
+        *,
+        sweeps: int | None = None,
+        joint: bool = True,
+        model: pm.Model | None = None,
+        initial_point: dict[str, np.ndarray] | None = None,
+        compile_kwargs: dict[str, Any] | None = None,
+        rng: Any = None,
+        blocked: bool = False,
+    ) -> None:
+        model = pm.modelcontext(model)
+        (trees,) = _forests(vars, model)
+        self.vars = [model.rvs_to_values[trees]]
+        self._name, self._prior = str(trees.name), trees.owner.op.source.prior
+        self._sweeps = None if sweeps is None else as_count("sweeps", sweeps, 1)
+        self._point = model.initial_point(0) if initial_point is None else initial_point
+        with model:
+            self._likelihood = Likelihood(model, trees, self._point, joint, compile_kwargs or {})
+        self.setup_chain(rng, 0, 0)
+        # One throw-away step compiles the kernels here, rather than in every chain's process.
+        self.rng, own_rng = np.random.default_rng(0), self.rng
+        self.step(self._point)
+        self.setup_chain(own_rng, 0, 0)
+
+    @staticmethod
+    def competence(var: Variable, has_grad: bool) -> Competence:
+        """Claim forests, and nothing else."""
+        return Competence.IDEAL if _is_forest(var) else Competence.INCOMPATIBLE
+
+    @cached_property
+    def _chain(self) -> Chain:
+        return Chain(self._prior, self._likelihood, self._point)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the scratch arrays, which are large."""
+        return {key: value for key, value in vars(self).items() if key != "_chain"}
+
+    def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
+        """Forget any earlier chain, and read the model's data again."""
+        self.rng = get_random_generator(rng, copy=False)
+        vars(self).pop("_chain", None)
+        work = self._chain.sampler.fit.n * self._prior.m * self._prior.n_models
+        self.pace = Pace(self._sweeps, tune, max(work, 1))
+        self.proposal = Proposal(self._chain.size)
+        # Until the trees have found the inputs that matter, the sparse prior could lock them out.
+        self.sparse_from = tune // 10
+        self.tune, self.has_warned = tune > 0, False
+
+    def step(self, point: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], list[dict]]:
+        """Return the next point and its statistics."""
+        chain, sweeps = self._chain, self.pace.sweeps
+        here = chain.start(point, np.require(point[self._name], float, "CW"))
+        if chain.size:
+            here = chain.move_partners(here, self.proposal, self.tune, self.rng)
+        encoding = np.empty(len(point[self._name]))
+        sparse = not self.tune or self.pace.count >= self.sparse_from
+        counts, nodes = chain.move_forest(here, sweeps, sparse, encoding, self.rng)
+        if self.tune:
+            self.pace.learn(encoding[:N_PROBES])
+        scales = np.exp(chain.sampler.forest.log_scale) * math.sqrt(self._prior.m)
+        stats = {
+            "sweeps": sweeps,
+            "tree_acceptance": counts[ACCEPTED] / max(counts[TRIED], 1),
+            "forest_nodes": nodes,
+            "forest_full": counts[REFUSED_FOR_ROOM],
+            "sum_scale": scales[0],
+            "difference_scale": scales[1],
+            "warning": self._warning() if counts[REFUSED_FOR_ROOM] else None,
+        }
+        return {**here.point, self._name: encoding}, [stats]
+
+    def _warning(self) -> SamplerWarning | None:
+        if self.has_warned or self.tune:
+            return None
+        self.has_warned = True
+        message = (
+            f"{self._name} ran out of room, so its trees are smaller than the posterior's. Raise "
+            f"max_nodes above {self._prior.max_nodes}, or raise m."
+        )
+        return SamplerWarning(WarningType.BAD_PARAMS, message, "warn")
+
+
+STEP_METHODS.append(BARTStep)

@@ -1,0 +1,186 @@
+"""The forest's Markov chain: a partially collapsed Gibbs sampler (van Dyk and Park 2008).
+
+A sweep visits the trees in random order, in blocks. Each tree's shape moves by Metropolis-Hastings
+with the leaves of that tree, of the block's earlier trees and of the intercept integrated out, so
+that other trees can take over what it gives up. Then the block's leaves are drawn together.
+"""
+
+import math
+
+import numpy as np
+
+from pymc_mix.bart import moves
+from pymc_mix.bart.columns import INVALID, n_coordinates, weigh, write_intercept, write_tree
+from pymc_mix.bart.regression import (
+    clear,
+    copy,
+    dot,
+    draw_coefficients,
+    extent,
+    project,
+    restore,
+    score,
+)
+from pymc_mix.bart.state import Forest, Sampler
+from pymc_mix.bart.tree import LEAF, copy_nodes, pick
+from pymc_mix.jit import inner, kernel
+
+TRIED, ACCEPTED, REFUSED_FOR_ROOM = range(3)
+"""Positions in the counts that `advance` keeps."""
+
+PROPOSALS_PER_VISIT = 3
+BLOCK_COLUMNS = 256
+"""A block closes once it has this many columns, which keeps a sweep linear in the tree count."""
+
+
+@inner
+def n_nodes(forest: Forest) -> int:
+    """Count the nodes of all trees."""
+    total = 0
+    for t in range(len(forest.trees)):
+        total += forest.trees[t][0].end
+    return total
+
+
+@inner
+def draw_var_prob(forest: Forest, concentration: float, rng: np.random.Generator) -> None:
+    """Draw the inputs' chances of being split on, under Linero's (2018) Dirichlet prior."""
+    chances = forest.tree_prior.var_prob
+    for var in range(len(chances)):
+        chances[var] = concentration / len(chances)
+    for t in range(len(forest.trees)):
+        tree = forest.trees[t]
+        for node in range(tree[0].end):
+            if tree[node].var != LEAF and tree[node].spent == 0:
+                chances[tree[node].var] += 1
+    total = 0.0
+    for var in range(len(chances)):
+        chances[var] = rng.standard_gamma(chances[var]) + 1e-100  # a gamma draw can underflow
+        total += chances[var]
+    for var in range(len(chances)):
+        chances[var] /= total
+
+
+@inner
+def _keep(s: Sampler, start: int, stop: int) -> None:
+    """Set the scored candidate aside."""
+    length = extent(s.fit, stop)
+    copy(s.fit.trial, s.kept[0], length)
+    copy(s.fit.mean[start:], s.kept_mean, stop - start)
+    for j in range(start, stop):
+        copy(s.fit.columns[j], s.kept[1 + j - start], length)
+
+
+@inner
+def _commit_kept(s: Sampler, start: int, stop: int) -> None:
+    """Make the candidate that was set aside part of the regression."""
+    length = extent(s.fit, stop)
+    copy(s.kept[0], s.fit.residual, length)
+    copy(s.kept_mean, s.fit.mean[start:], stop - start)
+    for j in range(start, stop):
+        copy(s.kept[1 + j - start], s.fit.columns[j], length)
+
+
+@inner
+def _visit(s: Sampler, t: int, start: int, counts: np.ndarray, rng: np.random.Generator) -> int:
+    """Move one tree and add it to the regression; return where its columns stop."""
+    forest, fit, tree = s.forest, s.fit, s.forest.trees[t]
+    stop = write_tree(s, tree, forest.bandwidth[t], start)
+    project(fit, start, stop)
+    restore(fit, start, stop, forest.coefficients[t])
+    evidence = score(fit, start, stop)
+    _keep(s, start, stop)
+    room = s.settings.max_nodes - n_nodes(forest) + tree[0].end
+    for _ in range(PROPOSALS_PER_VISIT):
+        log_ratio, bandwidth = moves.propose(
+            tree, forest.bandwidth[t], s.proposal, forest.tree_prior, s.settings.hard, rng
+        )
+        if log_ratio == moves.NO_MOVE:
+            continue
+        if log_ratio == moves.TOO_LARGE or s.proposal[0].end > room:
+            counts[REFUSED_FOR_ROOM] += 1
+            continue
+        counts[TRIED] += 1
+        new_stop = write_tree(s, s.proposal, bandwidth, start)
+        if new_stop == INVALID:
+            continue
+        project(fit, start, new_stop)
+        new_evidence = score(fit, start, new_stop)
+        if new_evidence - evidence + log_ratio > -rng.standard_exponential():
+            counts[ACCEPTED] += 1
+            evidence, stop, forest.bandwidth[t] = new_evidence, new_stop, bandwidth
+            copy_nodes(s.proposal, 0, s.proposal[0].end, tree, 0)
+            _keep(s, start, stop)
+    _commit_kept(s, start, stop)
+    return stop
+
+
+@inner
+def _draw_leaves(s: Sampler, block: np.ndarray, stop: int, rng: np.random.Generator) -> None:
+    """Draw the intercept and the leaves of the trees in the regression, and empty it."""
+    forest, K = s.forest, len(s.rows.design)
+    draw_coefficients(s.fit, stop, rng)
+    copy(s.fit.mean, forest.coefficients[-1], K)
+    for i in range(len(block)):
+        t = block[i]
+        count = K * n_coordinates(forest.trees[t], s.settings)
+        copy(s.fit.mean[s.first_column[t] :], forest.coefficients[t], count)
+
+
+@inner
+def _sweep(s: Sampler, counts: np.ndarray, rng: np.random.Generator) -> None:
+    order, fit, m = s.order, s.fit, len(s.order)
+    for i in range(m):
+        j = i + pick(rng, m - i)
+        order[i], order[j] = order[j], order[i]
+    i = 0
+    while i < m:
+        first, stop = i, write_intercept(s)
+        project(fit, 0, stop)
+        restore(fit, 0, stop, s.forest.coefficients[-1])
+        score(fit, 0, stop)
+        copy(fit.trial, fit.residual, extent(fit, stop))
+        # Where a block ends depends only on trees already moved, which later moves condition on.
+        while i < m and (i == first or stop < BLOCK_COLUMNS):
+            s.first_column[order[i]] = stop
+            stop = _visit(s, order[i], stop, counts, rng)
+            i += 1
+        _draw_leaves(s, order[first:i], stop, rng)
+
+
+@kernel
+def collapse(s: Sampler, target: np.ndarray, design: np.ndarray, sd: np.ndarray) -> float:
+    """Put the whole forest in the regression, and return the log evidence given its shapes."""
+    fit, forest = s.fit, s.forest
+    evidence = weigh(s, target, design, sd)
+    clear(fit.residual, 0, len(fit.residual))
+    copy(s.rows.target, fit.residual, fit.n)
+    start, stop = 0, write_intercept(s)
+    for t in range(len(forest.trees) + 1):
+        project(fit, start, stop)
+        evidence += score(fit, start, stop)
+        copy(fit.trial, fit.residual, extent(fit, stop))
+        if t < len(forest.trees):
+            evidence += dot(fit.residual, fit.residual, extent(fit, stop)) / 2  # scored again next
+            start = s.first_column[t] = stop
+            stop = write_tree(s, forest.trees[t], forest.bandwidth[t], start)
+            if stop == INVALID:
+                return -math.inf
+    return evidence
+
+
+@kernel
+def advance(
+    s: Sampler, sweeps: int, concentration: float, counts: np.ndarray, rng: np.random.Generator
+) -> int:
+    """Draw the leaves of a forest just collapsed, then sweep. Return its number of nodes."""
+    last, K = len(s.order) - 1, len(s.rows.design)
+    for t in range(last + 1):
+        s.order[t] = t
+    stop = s.first_column[last] + K * n_coordinates(s.forest.trees[last], s.settings)
+    _draw_leaves(s, s.order, stop, rng)
+    for _ in range(sweeps):
+        if concentration > 0:
+            draw_var_prob(s.forest, concentration, rng)
+        _sweep(s, counts, rng)
+    return n_nodes(s.forest)

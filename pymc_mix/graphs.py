@@ -1,0 +1,14 @@
+"""Evaluating PyTensor graphs that run only once or twice."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pytensor
+from pytensor.compile import Mode
+from pytensor.graph import Variable
+
+
+def interpret(inputs: Sequence[Variable], outputs: Any) -> Callable[..., Any]:
+    """Return a function that runs the graph as written, with no time spent on compiling."""
+    mode = Mode(linker="py", optimizer=None)
+    return pytensor.function(inputs, outputs, mode=mode, on_unused_input="ignore")

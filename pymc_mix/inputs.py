@@ -1,0 +1,102 @@
+"""Turning what users pass into checked numbers."""
+
+import math
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_MAX_LISTED = 5
+
+
+def listing(items: Iterable[Any]) -> str:
+    """List the first few items, for a message."""
+    names = [str(item) for item in items]
+    more = f" and {len(names) - _MAX_LISTED} more" if len(names) > _MAX_LISTED else ""
+    return ", ".join(names[:_MAX_LISTED]) + more
+
+
+def rows_where(mask: np.ndarray) -> str:
+    """Name the rows in which `mask` holds anywhere."""
+    rows = np.unique(np.nonzero(np.atleast_1d(mask))[0])
+    return f"row{'s' * (len(rows) > 1)} {listing(rows)}"
+
+
+def require_finite(name: str, values: np.ndarray) -> None:
+    """Refuse NaN and infinite values."""
+    for kind, mask in [("NaN", np.isnan(values)), ("infinite values", np.isinf(values))]:
+        if mask.any():
+            raise ValueError(f"{name} has {kind} at {rows_where(mask)}; drop those rows or fill them.")
+
+
+def require_positive(name: str, values: np.ndarray) -> None:
+    """Refuse values that are not above zero."""
+    if (values <= 0).any():
+        raise ValueError(
+            f"{name} must be positive, but is not at {rows_where(values <= 0)}; "
+            "for no error, give a tiny one."
+        )
+
+
+def as_floats(name: str, values: Any) -> np.ndarray:
+    """Return a finite float64 copy of anything array-like."""
+    if isinstance(values, pd.DataFrame | pd.Series):
+        kinds = {dtype.kind for dtype in pd.DataFrame(values).dtypes}
+    else:
+        try:
+            values = np.ma.asarray(values)
+        except ValueError as error:
+            raise ValueError(f"{name} has rows of different lengths; make it a table.") from error
+        kinds = {values.dtype.kind}
+    try:
+        if kinds & set("cmM"):
+            raise TypeError("it holds complex numbers, dates or durations")
+        if isinstance(values, np.ma.MaskedArray):
+            values = values.astype(float).filled(np.nan)
+        else:
+            values = values.to_numpy(float, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must hold real numbers, but {error}; convert it first.") from error
+    floats = np.array(values, order="C")
+    require_finite(name, floats)
+    return floats
+
+
+def as_matrix(name: str, values: Any) -> np.ndarray:
+    """Return a finite (rows, columns) array; a vector is one column."""
+    matrix = as_floats(name, values)
+    if matrix.ndim not in (1, 2) or matrix.size == 0:
+        raise ValueError(
+            f"{name} has shape {matrix.shape}; give (rows,) or (rows, columns), with at least one "
+            "of each."
+        )
+    return matrix.reshape(len(matrix), -1)
+
+
+def as_count(name: str, value: Any, low: int, high: float = math.inf) -> int:
+    """Return a whole number between `low` and `high` inclusive."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}.")
+    if not low <= int(value) <= high:
+        limits = f"at least {low}" if high == math.inf else f"from {low} to {high:,}"
+        raise ValueError(f"{name} must be {limits}, not {value}.")
+    return int(value)
+
+
+def as_number(name: str, value: Any, low: float, high: float = math.inf) -> float:
+    """Return a number strictly between `low` and `high`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a fixed number, not {value!r}.")
+    if not low < float(value) < high:
+        raise ValueError(f"{name} must lie strictly between {low:g} and {high:g}, not {value}.")
+    return float(value)
+
+
+def as_coordinate(index: pd.Index) -> np.ndarray:
+    """Return an index as labels that netCDF can save."""
+    if isinstance(index, pd.DatetimeIndex) and index.tz is not None:
+        index = index.tz_convert(None)
+    labels = np.asarray(index)
+    return labels if labels.dtype.kind in "iufmM" else np.array([str(label) for label in index])

@@ -1,0 +1,35 @@
+"""How the package's hot loops are compiled and cached."""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, cast
+
+import numba
+
+SOURCE_VERSION = zlib.crc32(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+)
+"""Changes with any source file. Numba and PyTensor do not notice that a callee has changed."""
+
+# Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
+_FASTMATH = {"reassoc", "contract", "arcp", "nsz"}
+
+
+def _compile[F: Callable[..., Any]](function: F, **options: Any) -> F:
+    function.__qualname__ += f"_{SOURCE_VERSION:x}"  # names the cache file
+    njit = numba.njit(cache=True, nogil=True, fastmath=_FASTMATH, error_model="numpy", **options)
+    return cast(F, njit(function))
+
+
+def kernel[F: Callable[..., Any]](function: F) -> F:
+    """Compile a function that Python calls, or that allocates."""
+    return _compile(function, _nrt=True)
+
+
+def inner[F: Callable[..., Any]](function: F) -> F:
+    """Compile a function that only kernels call, and that neither allocates nor returns arrays.
+
+    It needs no Python wrapper, which is slow to compile, and counts no references.
+    """
+    return _compile(function, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
