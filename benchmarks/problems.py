@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from math import factorial, gamma
 
 import numpy as np
@@ -145,3 +146,16 @@ def large_offset(seed):
         return 300 + _wave(X)
 
     return _on_a_line(seed, truth, lambda X: truth(X)[:, None] + np.hstack([3 * X**3, X**2 - 1]))
+
+
+PROBLEMS = {
+    "taylor_2d": taylor_2d,
+    "honda_2": partial(honda, order=2),
+    "honda_4": partial(honda, order=4),
+    "jump": jump,
+    "four_simulators": four_simulators,
+    "irrelevant_inputs": irrelevant_inputs,
+    "near_identical": near_identical,
+    "one_exact": one_exact,
+    "large_offset": large_offset,
+}

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from pymc_mix.bart.encoding import decode_shapes, encode
 from pymc_mix.bart.likelihood import Data, Likelihood, Linear, Point
@@ -12,11 +13,11 @@ from pymc_mix.bart.probes import Probes
 from pymc_mix.bart.proposal import Proposal
 from pymc_mix.bart.state import new_sampler
 from pymc_mix.bart.sweep import advance, collapse
-from pymc_mix.inputs import listing, require_finite, require_positive, rows_where
+from pymc_mix.inputs import listing, require_finite, require_positive
 
 MAX_WORK = 200_000_000
 MAX_SIGNAL_TO_NOISE = 1e14
-_LEAPS = 2
+_SWEEPS_PER_PROPOSAL = 2
 
 
 class Position(NamedTuple):
@@ -25,7 +26,8 @@ class Position(NamedTuple):
     x: np.ndarray
     point: Point
     linear: Linear
-    log_density: float  # given the trees' shapes, with every leaf integrated out
+    log_prior: float
+    evidence: float  # given the trees' shapes, with every leaf integrated out
 
 
 def check_data(prior: ForestPrior, data: Data) -> None:
@@ -56,77 +58,88 @@ class Chain:
     have adapted to its value. Without them it can.
     """
 
-    def __init__(self, prior: ForestPrior, likelihood: Likelihood, point: Point) -> None:
+    def __init__(self, name: str, prior: ForestPrior, likelihood: Likelihood, point: Point) -> None:
         data = likelihood.load(point)
         check_data(prior, data)
-        self._prior, self._likelihood, self._data = prior, likelihood, data
-        self._names = [str(var.name) for var in likelihood.partners]
+        self._name, self._prior, self._likelihood, self._data = name, prior, likelihood, data
+        self._partners = [str(var.name) for var in likelihood.partners]
         self._probes = Probes(data, prior.n_models)
         self.sampler = new_sampler(prior, *data)
-        self.size = prior.n_learned_scales + sum(point[name].size for name in self._names)
+        self.size = prior.n_learned_scales + sum(point[name].size for name in self._partners)
 
-    def _position(self, x: np.ndarray, point: Point, linear: Linear) -> Position:
-        prior, n_scales = self._prior, self._prior.n_learned_scales
-        self.sampler.forest.log_scale[:n_scales] = x[:n_scales]
-        total = float(linear.rest) + collapse(self.sampler, linear.target, linear.design, linear.sd)
-        for log_scale in x[:n_scales].tolist():
-            total -= ((log_scale - prior.log_scale) / prior.log_scale_sd) ** 2 / 2
-        return Position(x, point, linear, total)
+    def _set_scales(self, x: np.ndarray) -> float:
+        """Give the forest the scales at the front of `x`, and return their log prior."""
+        prior, log_scales = self._prior, x[: self._prior.n_learned_scales]
+        self.sampler.forest.log_scale[: len(log_scales)] = log_scales
+        return -sum(((s - prior.log_scale) / prior.log_scale_sd) ** 2 for s in log_scales.tolist()) / 2
 
-    def _moved_to(self, x: np.ndarray, old: Position) -> Position:
-        point, at = dict(old.point), self._prior.n_learned_scales
-        for name in self._names:
-            value = point[name]
-            point[name] = x[at : at + value.size].reshape(value.shape).astype(value.dtype)
-            at += value.size
-        return self._position(x, point, self._likelihood(point) if self._names else old.linear)
+    def _collapse(self, x: np.ndarray, point: Point, linear: Linear) -> Position:
+        log_prior = self._set_scales(x) + float(linear.rest)
+        return Position(x, point, linear, log_prior, collapse(self.sampler, *linear[:3]))
 
-    def start(self, point: Point, encoding: np.ndarray) -> Position:
-        """Take up the chain at a point."""
+    def _start(self, point: Point) -> Position:
         prior, log_scale = self._prior, self.sampler.forest.log_scale
-        is_allowed = decode_shapes(encoding, self.sampler)
+        is_allowed = decode_shapes(np.require(point[self._name], float, "CW"), self.sampler)
         log_scale[prior.n_learned_scales :] = prior.log_scale
         if is_allowed:
-            partners = [point[name].ravel() for name in self._names]
+            partners = [point[name].ravel() for name in self._partners]
             x = np.concatenate([log_scale[: prior.n_learned_scales], *partners])
-            here = self._position(x, point, self._likelihood(point))
-            if math.isfinite(here.log_density):
+            here = self._collapse(x, point, self._likelihood(point))
+            if math.isfinite(here.log_prior + here.evidence):
+                self._check_precision()
                 return here
         raise ValueError(
             "BARTStep cannot move from this point: the trees do not fit this model's prior, or the "
             "likelihood is not finite there. Check any initvals, and that sigma stays positive."
         )
 
-    def move_partners(
-        self, here: Position, proposal: Proposal, tune: bool, rng: np.random.Generator
-    ) -> Position:
-        """Move the scales and partners, and leave the forest collapsed at the result."""
-        leaps = proposal.is_fitted * (1 if tune else _LEAPS)
-        accepted = []
-        for propose in [proposal.walk] + [proposal.leap] * leaps:
-            x, log_ratio = propose(here.x, rng)
-            there = self._moved_to(x, here)
-            log_ratio += there.log_density - here.log_density
-            accepted.append(math.inf > log_ratio > -rng.standard_exponential())
-            here = there if accepted[-1] else here
-        if tune:
-            proposal.learn(here.x, accepted[0])
-        return here if accepted[-1] else self._position(here.x, here.point, here.linear)
-
-    def move_forest(
-        self, here: Position, sweeps: int, sparse: bool, out: np.ndarray, rng: np.random.Generator
-    ) -> tuple[np.ndarray, int]:
-        """Sweep, and encode the forest in `out`. Return `advance`'s counts, and the nodes used."""
-        rows, counts = self.sampler.rows, np.zeros(3, np.int64)
-        if np.abs(rows.design).max(initial=0) > MAX_SIGNAL_TO_NOISE:
-            too_large = np.zeros(len(self._data.X), bool)
-            too_large[self._data.observed[np.abs(rows.design).max(0)[: len(self._data.observed)] > MAX_SIGNAL_TO_NOISE]] = True
+    def _check_precision(self) -> None:
+        observed = self._data.observed
+        too_large = np.abs(self.sampler.rows.design[:, : len(observed)]) > MAX_SIGNAL_TO_NOISE
+        if too_large.any():
             raise ValueError(
-                f"The simulators are over {MAX_SIGNAL_TO_NOISE:g} times the noise at "
-                f"{rows_where(too_large)}, which is beyond floating point. Give model_sd, cap a "
-                "diverging simulator's output, or keep sigma away from zero."
+                f"The simulators are over {MAX_SIGNAL_TO_NOISE:g} times the noise at rows "
+                f"{listing(np.unique(observed[too_large.any(0)]))}, which is beyond floating point. "
+                "Give model_sd, cap a diverging simulator's output, or keep sigma away from zero."
             )
-        nodes = advance(self.sampler, sweeps, self._prior.concentration * sparse, counts, rng)
-        encode(self.sampler, len(self._data.X), rng.random(), out)
-        self._probes.write(out, here.linear.design)
-        return counts, nodes
+
+    def _try(self, here: Position, x: np.ndarray, log_ratio: float, rng: Generator) -> Position | None:
+        """Return the position at `x` if Metropolis-Hastings accepts it."""
+        if math.isnan(here.evidence):
+            here = self._collapse(here.x, here.point, here.linear)
+        point, at = dict(here.point), self._prior.n_learned_scales
+        for name in self._partners:
+            value = point[name]
+            point[name] = x[at : at + value.size].reshape(value.shape).astype(value.dtype)
+            at += value.size
+        there = self._collapse(x, point, self._likelihood(point) if self._partners else here.linear)
+        log_ratio += there.log_prior + there.evidence - here.log_prior - here.evidence
+        if math.inf > log_ratio > -rng.standard_exponential():
+            return there
+        self._set_scales(here.x)
+        return None
+
+    def step(
+        self, point: Point, sweeps: int, sparse: bool, proposal: Proposal, tune: bool, rng: Generator
+    ) -> tuple[Position, np.ndarray]:
+        """Return the next position, with the forest in its point, and `advance`'s counts."""
+        sampler, concentration = self.sampler, self._prior.concentration * sparse
+        here, is_collapsed, counts = self._start(point), True, np.zeros(4, np.int64)
+        stride = _SWEEPS_PER_PROPOSAL if self.size else sweeps
+        for done in range(0, sweeps, stride):
+            count = min(stride, sweeps - done)
+            evidence = advance(sampler, *here.linear[:3], is_collapsed, count, concentration, counts, rng)
+            here, is_collapsed = here._replace(evidence=evidence), False
+            if self.size:
+                walks = proposal.prefers_walk(rng)
+                x, log_ratio = (proposal.walk if walks else proposal.leap)(here.x, rng)
+                if there := self._try(here, x, log_ratio, rng):
+                    here, is_collapsed = there, True
+                if tune:
+                    proposal.learn(here.x, is_collapsed if walks else None)
+        if is_collapsed:
+            advance(sampler, *here.linear[:3], True, 0, concentration, counts, rng)
+        encoding = np.empty(len(point[self._name]))
+        encode(sampler, len(self._data.X), rng.random(), encoding)
+        self._probes.write(encoding, here.linear.design)
+        return here._replace(point={**here.point, self._name: encoding}), counts

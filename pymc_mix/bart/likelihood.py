@@ -77,11 +77,12 @@ class Likelihood:
         self._all = interpret(self._variables, outputs[:3])
         self._moving = [i for i, output in enumerate(outputs) if self._read_by([output])]
         inputs = self._read_by(outputs)
-        self._names = [str(v.name) for v in inputs]
+        self._arguments = [(str(v.name), v.dtype) for v in inputs]
         self._compiled: Callable[..., Any] | None = None
         if inputs:
             moving = [outputs[i] for i in self._moving]
-            self._compiled = pm.compile(inputs, moving, on_unused_input="ignore", **compile_kwargs)
+            options = {"on_unused_input": "ignore", "trust_input": True, **compile_kwargs}
+            self._compiled = pm.compile(inputs, moving, **options)
 
     def _reach(self, term: Term) -> Callable[..., Any]:
         try:
@@ -166,7 +167,7 @@ class Likelihood:
         """Evaluate at a point. `load` must have been called."""
         parts = self._fixed.copy()
         if self._compiled is not None:
-            values = self._compiled(*[point[name] for name in self._names])
+            values = self._compiled(*[np.asarray(point[name], dtype) for name, dtype in self._arguments])
             for i, value in zip(self._moving, values, strict=True):
                 parts[i] = np.array(value, order="C")
         return Linear(*parts)

@@ -32,7 +32,7 @@ _REDRAW, _GROW, _PRUNE, _CHANGE, _PERTURB, _ROTATE, _RESIZE = range(7)
 # Grow and prune undo each other, and must be tried equally often. Hard trees skip the last.
 _CHANCES = (0.3, 0.12, 0.12, 0.1, 0.2, 0.02, 0.14)
 
-BANDWIDTH_SHAPE = 3.0
+BANDWIDTH_SHAPE = 5.0
 """A tree's bandwidth, relative to the prior mean, is gamma with this shape."""
 
 _LEAVES, _SPLITS, _TWIGS = range(3)  # a twig is a split whose children are both leaves

@@ -7,9 +7,9 @@ from arviz_stats.base import array_stats
 from pymc.step_methods.state import DataClassState, WithSamplingState, dataclass_state
 
 UNTUNED_SWEEPS = 4
-MAX_SWEEPS = 24
+MAX_SWEEPS = 20
 _MIN_TUNE = 100
-_SWEEPS_PER_CORRELATION_TIME = 0.7
+_SWEEPS_PER_CORRELATION_TIME = 0.5
 _WORK_PER_DRAW = 5e5  # rows x trees x simulators x sweeps
 
 
@@ -49,7 +49,7 @@ class Pace(WithSamplingState):
         """Take in a tuning draw."""
         self.count += 1
         if self._tune // 5 < self.count <= self._tune:
-            self.seen.append(probes.copy())
+            self.seen.append(probes)
         if self.count == 2 * self._tune // 5 and (sweeps := self._needed() // 8) > 1:
             self.sweeps, self.seen = sweeps, []
         elif self.count == self._tune:

@@ -128,6 +128,8 @@ def forest_prior(
             "use fewer trees."
         )
     hard, learned = split == "hard", k is None
+    # With two inputs there is little to select, and learning their shares slows the chain.
+    is_sparse = learned and X.shape[1] > 2 if sparse is None else sparse
     leaf_means = hard and mixed_sd is not None
     split_prob = _split_probabilities(alpha, beta, max_depth)
     room = _default_max_nodes(split_prob, m)
@@ -146,7 +148,7 @@ def forest_prior(
         bandwidth=0.0 if hard else bandwidth,
         min_leaf=min_leaf if hard else 0,
         max_nodes=room if max_nodes is None else as_count("max_nodes", max_nodes, m, m * MAX_TREE_NODES),
-        concentration=CONCENTRATION if (learned if sparse is None else sparse) else 0.0,
+        concentration=CONCENTRATION if is_sparse else 0.0,
         log_scale=float(np.log(scale)),
         log_scale_sd=LEARNED_SCALE_LOG_SD if learned else 0.0,
         intercept_sd=INTERCEPT_SD if learned and not leaf_means else 0.0,

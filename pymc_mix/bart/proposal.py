@@ -8,6 +8,7 @@ from pymc.step_methods.state import DataClassState, WithSamplingState, dataclass
 _FIRST_WINDOW = 30
 _DEGREES = 5.0
 _WALK_ACCEPTANCE = 0.3
+_WALK_SHARE = 0.35
 
 
 @dataclass_state
@@ -34,10 +35,9 @@ class Proposal(WithSamplingState):
         self.window = _FIRST_WINDOW
         self.seen: list[np.ndarray] = []
 
-    @property
-    def is_fitted(self) -> bool:
-        """Whether `leap` has anything to go on."""
-        return self.window > _FIRST_WINDOW
+    def prefers_walk(self, rng: np.random.Generator) -> bool:
+        """Choose between `walk`, which always makes some headway, and `leap`, which can make more."""
+        return self.window == _FIRST_WINDOW or rng.random() < _WALK_SHARE
 
     def walk(self, x: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, float]:
         """Propose a point near `x`; return it with the log of the Hastings ratio."""
@@ -50,10 +50,11 @@ class Proposal(WithSamplingState):
         log_ratio = (_DEGREES + len(x)) / 2 * math.log((_DEGREES + new @ new) / (_DEGREES + old @ old))
         return self.centre + self.root @ new, log_ratio
 
-    def learn(self, x: np.ndarray, walked: bool) -> None:
-        """Take in a tuning draw, and whether the walk was accepted. Windows double in length."""
+    def learn(self, x: np.ndarray, walked: bool | None) -> None:
+        """Take in a tuning draw, and whether a walk, if any, was accepted. Windows double in length."""
         self.seen.append(x)
-        self.log_step += (walked - _WALK_ACCEPTANCE) / math.sqrt(len(self.seen))
+        if walked is not None:
+            self.log_step += (walked - _WALK_ACCEPTANCE) / math.sqrt(len(self.seen))
         if len(self.seen) == self.window:
             covariance = np.atleast_2d(np.cov(self.seen, rowvar=False))
             # Shrinking towards the walk's own spread keeps a stuck window from being singular.

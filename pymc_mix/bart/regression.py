@@ -30,6 +30,7 @@ class Regression(NamedTuple):
     n: int
     columns: np.ndarray  # (capacity, n + capacity) the columns of Q, one to a row
     mean: np.ndarray  # (capacity,)
+    log_norm: np.ndarray  # (capacity,) log of the diagonal of R
     residual: np.ndarray
     trial: np.ndarray  # what the residual would be with the candidate columns
 
@@ -49,7 +50,7 @@ def aligned_zeros(rows: int, width: int) -> np.ndarray:
 def empty_regression(n: int, capacity: int) -> Regression:
     """Allocate a regression with `n` rows, a padded count, and up to `capacity` columns."""
     store = aligned_zeros(capacity + 2, n + padded(capacity + 1))
-    return Regression(n, store[2:], np.zeros(capacity), store[0], store[1])
+    return Regression(n, store[2:], *np.zeros((2, capacity)), store[0], store[1])
 
 
 @inner
@@ -138,12 +139,25 @@ def restore(fit: Regression, start: int, stop: int, coefficients: np.ndarray) ->
 
 
 @inner
+def _evidence(fit: Regression, residual: np.ndarray, start: int, stop: int) -> float:
+    total = -dot(residual, residual, extent(fit, stop)) / 2
+    for j in range(start, stop):
+        total -= fit.log_norm[j]
+    return total
+
+
+@inner
+def log_evidence(fit: Regression, count: int) -> float:
+    """Return the log density of the target, less its constant, with `count` columns present."""
+    return _evidence(fit, fit.residual, 0, count)
+
+
+@inner
 def score(fit: Regression, start: int, stop: int) -> float:
     """Fit the projected candidates into `trial`; return the log evidence, less the others' det."""
     length, trial = extent(fit, stop), fit.trial
     copy(fit.residual, trial, length)
     copy(fit.mean[start:], trial[fit.n + start :], stop - start)
-    log_det = 0.0
     for j in range(start, stop):
         column = fit.columns[j]
         for earlier in range(start, j):
@@ -153,8 +167,26 @@ def score(fit: Regression, start: int, stop: int) -> float:
         for i in range(length):
             column[i] /= norm
         add_multiple(trial, -dot(trial, column, length), column, length)
-        log_det += math.log(norm)
-    return -dot(trial, trial, length) / 2 - log_det
+        fit.log_norm[j] = math.log(norm)
+    return _evidence(fit, trial, start, stop)
+
+
+@inner
+def commit(fit: Regression, start: int, stop: int) -> None:
+    """Make the projected candidates part of the regression."""
+    score(fit, start, stop)
+    copy(fit.trial, fit.residual, extent(fit, stop))
+
+
+@inner
+def copy_candidate(source: Regression, start: int, out: Regression, at: int, count: int) -> None:
+    """Copy scored candidates, to set them aside or to bring them back."""
+    length = extent(source, max(start, at) + count)
+    copy(source.trial, out.trial, length)
+    copy(source.mean[start:], out.mean[at:], count)
+    copy(source.log_norm[start:], out.log_norm[at:], count)
+    for j in range(count):
+        copy(source.columns[start + j], out.columns[at + j], length)
 
 
 @inner

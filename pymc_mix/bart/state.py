@@ -62,8 +62,7 @@ class Sampler(NamedTuple):
     forest: Forest
     rows: Rows
     fit: Regression
-    kept: np.ndarray  # the current tree's residual and columns, while a proposal is tried
-    kept_mean: np.ndarray
+    kept: Regression  # the current tree while another is tried; the residual between calls
     members: np.ndarray  # (depth, n) a stack of nodes' memberships
     loadings: np.ndarray  # (leaves,) scratch
     proposal: np.ndarray  # (MAX_TREE_NODES,) of NODE
@@ -134,15 +133,13 @@ def new_sampler(
     settings = _settings(prior)
     rows = _rows(prior, settings.centre, X, model_sd, observed)
     n, K = len(rows.target), prior.n_models
-    leaves = min(_MAX_LEAVES, (prior.max_nodes - prior.m) // 2 + 1)
-    fit = empty_regression(n, K * (1 + (prior.max_nodes + prior.m) // 2))
+    capacity = K * (1 + (prior.max_nodes + prior.m) // 2)  # pages never used cost no memory
     return Sampler(
         settings=settings,
         forest=_stumps(prior),
         rows=rows,
-        fit=fit,
-        kept=aligned_zeros(1 + leaves * K, len(fit.residual)),
-        kept_mean=np.zeros(leaves * K),
+        fit=empty_regression(n, capacity),
+        kept=empty_regression(n, capacity),
         members=aligned_zeros(_MAX_LEAVES, n),
         loadings=np.zeros(_MAX_LEAVES),
         proposal=np.zeros(MAX_TREE_NODES, NODE),

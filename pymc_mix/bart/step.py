@@ -19,7 +19,7 @@ from pymc_mix.bart.likelihood import Likelihood
 from pymc_mix.bart.ops import ForestRV
 from pymc_mix.bart.pace import Pace, PaceState
 from pymc_mix.bart.proposal import Proposal, ProposalState
-from pymc_mix.bart.sweep import ACCEPTED, REFUSED_FOR_ROOM, TRIED
+from pymc_mix.bart.sweep import ACCEPTED, NODES, REFUSED_FOR_ROOM, TRIED
 from pymc_mix.bart.weights import TREES_SUFFIX
 from pymc_mix.inputs import as_count
 
@@ -136,7 +136,7 @@ class BARTStep(BlockedStep):
 
     @cached_property
     def _chain(self) -> Chain:
-        return Chain(self._prior, self._likelihood, self._point)
+        return Chain(self._name, self._prior, self._likelihood, self._point)
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the scratch arrays, which are large."""
@@ -156,25 +156,22 @@ class BARTStep(BlockedStep):
     def step(self, point: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], list[dict]]:
         """Return the next point and its statistics."""
         chain, sweeps = self._chain, self.pace.sweeps
-        here = chain.start(point, np.require(point[self._name], float, "CW"))
-        if chain.size:
-            here = chain.move_partners(here, self.proposal, self.tune, self.rng)
-        encoding = np.empty(len(point[self._name]))
         sparse = not self.tune or self.pace.count >= self.sparse_from
-        counts, nodes = chain.move_forest(here, sweeps, sparse, encoding, self.rng)
+        here, counts = chain.step(point, sweeps, sparse, self.proposal, self.tune, self.rng)
         if self.tune:
-            self.pace.learn(encoding[:N_PROBES])
+            partners = here.x[self._prior.n_learned_scales :]
+            self.pace.learn(np.concatenate([here.point[self._name][:N_PROBES], partners]))
         scales = np.exp(chain.sampler.forest.log_scale) * math.sqrt(self._prior.m)
         stats = {
             "sweeps": sweeps,
             "tree_acceptance": counts[ACCEPTED] / max(counts[TRIED], 1),
-            "forest_nodes": nodes,
+            "forest_nodes": counts[NODES],
             "forest_full": counts[REFUSED_FOR_ROOM],
             "sum_scale": scales[0],
             "difference_scale": scales[1],
             "warning": self._warning() if counts[REFUSED_FOR_ROOM] else None,
         }
-        return {**here.point, self._name: encoding}, [stats]
+        return dict(here.point), [stats]
 
     def _warning(self) -> SamplerWarning | None:
         if self.has_warned or self.tune:

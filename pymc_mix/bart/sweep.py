@@ -13,10 +13,12 @@ from pymc_mix.bart import moves
 from pymc_mix.bart.columns import INVALID, n_coordinates, weigh, write_intercept, write_tree
 from pymc_mix.bart.regression import (
     clear,
+    commit,
     copy,
-    dot,
+    copy_candidate,
     draw_coefficients,
     extent,
+    log_evidence,
     project,
     restore,
     score,
@@ -25,7 +27,7 @@ from pymc_mix.bart.state import Forest, Sampler
 from pymc_mix.bart.tree import LEAF, copy_nodes, pick
 from pymc_mix.jit import inner, kernel
 
-TRIED, ACCEPTED, REFUSED_FOR_ROOM = range(3)
+TRIED, ACCEPTED, REFUSED_FOR_ROOM, NODES = range(4)
 """Positions in the counts that `advance` keeps."""
 
 PROPOSALS_PER_VISIT = 3
@@ -62,26 +64,6 @@ def draw_var_prob(forest: Forest, concentration: float, rng: np.random.Generator
 
 
 @inner
-def _keep(s: Sampler, start: int, stop: int) -> None:
-    """Set the scored candidate aside."""
-    length = extent(s.fit, stop)
-    copy(s.fit.trial, s.kept[0], length)
-    copy(s.fit.mean[start:], s.kept_mean, stop - start)
-    for j in range(start, stop):
-        copy(s.fit.columns[j], s.kept[1 + j - start], length)
-
-
-@inner
-def _commit_kept(s: Sampler, start: int, stop: int) -> None:
-    """Make the candidate that was set aside part of the regression."""
-    length = extent(s.fit, stop)
-    copy(s.kept[0], s.fit.residual, length)
-    copy(s.kept_mean, s.fit.mean[start:], stop - start)
-    for j in range(start, stop):
-        copy(s.kept[1 + j - start], s.fit.columns[j], length)
-
-
-@inner
 def _visit(s: Sampler, t: int, start: int, counts: np.ndarray, rng: np.random.Generator) -> int:
     """Move one tree and add it to the regression; return where its columns stop."""
     forest, fit, tree = s.forest, s.fit, s.forest.trees[t]
@@ -89,7 +71,7 @@ def _visit(s: Sampler, t: int, start: int, counts: np.ndarray, rng: np.random.Ge
     project(fit, start, stop)
     restore(fit, start, stop, forest.coefficients[t])
     evidence = score(fit, start, stop)
-    _keep(s, start, stop)
+    copy_candidate(fit, start, s.kept, 0, stop - start)
     room = s.settings.max_nodes - n_nodes(forest) + tree[0].end
     for _ in range(PROPOSALS_PER_VISIT):
         log_ratio, bandwidth = moves.propose(
@@ -110,8 +92,9 @@ def _visit(s: Sampler, t: int, start: int, counts: np.ndarray, rng: np.random.Ge
             counts[ACCEPTED] += 1
             evidence, stop, forest.bandwidth[t] = new_evidence, new_stop, bandwidth
             copy_nodes(s.proposal, 0, s.proposal[0].end, tree, 0)
-            _keep(s, start, stop)
-    _commit_kept(s, start, stop)
+            copy_candidate(fit, start, s.kept, 0, stop - start)
+    copy_candidate(s.kept, 0, fit, start, stop - start)
+    copy(fit.trial, fit.residual, extent(fit, stop))
     return stop
 
 
@@ -128,59 +111,76 @@ def _draw_leaves(s: Sampler, block: np.ndarray, stop: int, rng: np.random.Genera
 
 
 @inner
-def _sweep(s: Sampler, counts: np.ndarray, rng: np.random.Generator) -> None:
+def _sweep(s: Sampler, counts: np.ndarray, rng: np.random.Generator) -> float:
+    """Move every tree. Return the log evidence, or NaN if no one block held the whole forest."""
     order, fit, m = s.order, s.fit, len(s.order)
     for i in range(m):
         j = i + pick(rng, m - i)
         order[i], order[j] = order[j], order[i]
-    i = 0
+    i, evidence = 0, math.nan
     while i < m:
         first, stop = i, write_intercept(s)
         project(fit, 0, stop)
         restore(fit, 0, stop, s.forest.coefficients[-1])
-        score(fit, 0, stop)
-        copy(fit.trial, fit.residual, extent(fit, stop))
+        commit(fit, 0, stop)
         # Where a block ends depends only on trees already moved, which later moves condition on.
         while i < m and (i == first or stop < BLOCK_COLUMNS):
             s.first_column[order[i]] = stop
             stop = _visit(s, order[i], stop, counts, rng)
             i += 1
+        if i - first == m:
+            evidence = log_evidence(fit, stop)
         _draw_leaves(s, order[first:i], stop, rng)
+    return evidence
 
 
 @kernel
 def collapse(s: Sampler, target: np.ndarray, design: np.ndarray, sd: np.ndarray) -> float:
     """Put the whole forest in the regression, and return the log evidence given its shapes."""
     fit, forest = s.fit, s.forest
-    evidence = weigh(s, target, design, sd)
+    normaliser = weigh(s, target, design, sd)
     clear(fit.residual, 0, len(fit.residual))
     copy(s.rows.target, fit.residual, fit.n)
-    start, stop = 0, write_intercept(s)
-    for t in range(len(forest.trees) + 1):
+    stop = write_intercept(s)
+    project(fit, 0, stop)
+    commit(fit, 0, stop)
+    for t in range(len(forest.trees)):
+        s.order[t], s.first_column[t] = t, stop
+        start, stop = stop, write_tree(s, forest.trees[t], forest.bandwidth[t], stop)
+        if stop == INVALID:
+            return -math.inf
         project(fit, start, stop)
-        evidence += score(fit, start, stop)
-        copy(fit.trial, fit.residual, extent(fit, stop))
-        if t < len(forest.trees):
-            evidence += dot(fit.residual, fit.residual, extent(fit, stop)) / 2  # scored again next
-            start = s.first_column[t] = stop
-            stop = write_tree(s, forest.trees[t], forest.bandwidth[t], start)
-            if stop == INVALID:
-                return -math.inf
-    return evidence
+        commit(fit, start, stop)
+    return normaliser + log_evidence(fit, stop)
 
 
 @kernel
 def advance(
-    s: Sampler, sweeps: int, concentration: float, counts: np.ndarray, rng: np.random.Generator
-) -> int:
-    """Draw the leaves of a forest just collapsed, then sweep. Return its number of nodes."""
-    last, K = len(s.order) - 1, len(s.rows.design)
-    for t in range(last + 1):
-        s.order[t] = t
-    stop = s.first_column[last] + K * n_coordinates(s.forest.trees[last], s.settings)
-    _draw_leaves(s, s.order, stop, rng)
+    s: Sampler,
+    target: np.ndarray,
+    design: np.ndarray,
+    sd: np.ndarray,
+    is_collapsed: bool,
+    sweeps: int,
+    concentration: float,
+    counts: np.ndarray,
+    rng: np.random.Generator,
+) -> float:
+    """Sweep, and return what `collapse` would, or NaN if that is not known.
+
+    The leaves are first drawn from the last `collapse` if `is_collapsed`. If not, they stand as
+    the last call left them, and the likelihood must be the one it had.
+    """
+    normaliser, evidence = weigh(s, target, design, sd), math.nan
+    if is_collapsed:
+        last = n_coordinates(s.forest.trees[-1], s.settings) * len(design)
+        _draw_leaves(s, s.order, s.first_column[-1] + last, rng)
+    else:
+        copy(s.kept.residual, s.fit.residual, len(s.fit.residual))
     for _ in range(sweeps):
         if concentration > 0:
             draw_var_prob(s.forest, concentration, rng)
-        _sweep(s, counts, rng)
-    return n_nodes(s.forest)
+        evidence = _sweep(s, counts, rng)
+    copy(s.fit.residual, s.kept.residual, len(s.fit.residual))
+    counts[NODES] = n_nodes(s.forest)
+    return normaliser + evidence
