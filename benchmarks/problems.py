@@ -29,7 +29,9 @@ def _measured(rng, X, X_test, truth, simulators, noise, model_sd=None):
 
 def _taylor_sin(x, about, order, phase=0.0):
     terms = range(order + 1)
-    return sum(np.sin(about + phase + j * np.pi / 2) * (x - about) ** j / factorial(j) for j in terms)
+    return sum(
+        np.sin(about + phase + j * np.pi / 2) * (x - about) ** j / factorial(j) for j in terms
+    )
 
 
 def _taylor_pair(X):

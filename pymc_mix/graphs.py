@@ -7,8 +7,9 @@ import pytensor
 from pytensor.compile import Mode
 from pytensor.graph import Variable
 
+INTERPRETED = Mode(linker="py", optimizer=None)
+
 
 def interpret(inputs: Sequence[Variable], outputs: Any) -> Callable[..., Any]:
     """Return a function that runs the graph as written, with no time spent on compiling."""
-    mode = Mode(linker="py", optimizer=None)
-    return pytensor.function(inputs, outputs, mode=mode, on_unused_input="ignore")
+    return pytensor.function(inputs, outputs, mode=INTERPRETED, on_unused_input="ignore")

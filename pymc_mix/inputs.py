@@ -28,7 +28,9 @@ def require_finite(name: str, values: np.ndarray) -> None:
     """Refuse NaN and infinite values."""
     for kind, mask in [("NaN", np.isnan(values)), ("infinite values", np.isinf(values))]:
         if mask.any():
-            raise ValueError(f"{name} has {kind} at {rows_where(mask)}; drop those rows or fill them.")
+            raise ValueError(
+                f"{name} has {kind} at {rows_where(mask)}; drop those rows or fill them."
+            )
 
 
 def require_positive(name: str, values: np.ndarray) -> None:
@@ -54,7 +56,7 @@ def as_floats(name: str, values: Any) -> np.ndarray:
         if kinds & set("cmM"):
             raise TypeError("it holds complex numbers, dates or durations")
         if isinstance(values, np.ma.MaskedArray):
-            values = values.astype(float).filled(np.nan)
+            values = np.ma.filled(values.astype(float), np.nan)
         else:
             values = values.to_numpy(float, na_value=np.nan)
     except (TypeError, ValueError) as error:

@@ -49,11 +49,17 @@ class NotAffineError(Exception):
 def operation(node: Apply) -> object:
     """Return what a node does to each element or block."""
     op = node.op
-    return op.scalar_op if isinstance(op, Elemwise) else op.core_op if isinstance(op, Blockwise) else op
+    return (
+        op.scalar_op
+        if isinstance(op, Elemwise)
+        else op.core_op
+        if isinstance(op, Blockwise)
+        else op
+    )
 
 
 def dependent_nodes(outputs: Sequence[Variable], source: Variable) -> dict[Apply, list[int]]:
-    """Map each node that reads the values of `source`, not just its shape, to the inputs that do."""
+    """Map each node that reads `source`, beyond its shape, to the inputs through which it does."""
     reached, nodes = {source}, {}
     for node in toposort(outputs):
         op = operation(node)
@@ -112,7 +118,7 @@ def _both_branches(node: Apply) -> Sequence[Variable] | None:
 
 
 def reach(mean: Variable, w: Variable, parameters: Sequence[Variable]) -> Variable:
-    """Check that `mean` is affine in `w`. Return a graph that reads every row of `w` it ever can."""
+    """Check that `mean` is affine in `w`; return a graph that reads every row it ever can."""
     mean = _rewrite(mean, w, _inlined)
     for node, positions in dependent_nodes([mean], w).items():
         op = operation(node)
@@ -125,15 +131,15 @@ def reach(mean: Variable, w: Variable, parameters: Sequence[Variable]) -> Variab
     return _rewrite(mean, w, _both_branches)
 
 
-def rows_read(evaluate: Callable[[np.ndarray], np.ndarray], n: int, n_models: int) -> np.ndarray:
-    """Return the row of the weights that each entry of a mean reads, or 0 if it reads none.
+def rows_read(mean: Callable[[np.ndarray], np.ndarray], n: int, n_models: int) -> np.ndarray:
+    """Return the row of the weights that each entry of a mean reads, or else 0.
 
     NaN spreads to whatever reads it, even times zero, so a row's number shows bit by bit.
     """
-    rows = np.zeros(len(evaluate(np.zeros((n, n_models)))), np.int64)
+    rows = np.zeros(len(mean(np.zeros((n, n_models)))), np.int64)
     for bit in range((n - 1).bit_length()):
         is_set = np.tile(np.arange(n)[:, None] >> bit & 1, n_models) == 1
-        one, zero = (np.isnan(evaluate(np.where(half, np.nan, 0.0))) for half in (is_set, ~is_set))
+        one, zero = (np.isnan(mean(np.where(half, np.nan, 0.0))) for half in (is_set, ~is_set))
         if (one & zero).any():
             raise NotAffineError("combines several rows of the weights in one observation")
         rows |= one.astype(np.int64) << bit

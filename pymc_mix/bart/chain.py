@@ -7,16 +7,18 @@ import numpy as np
 from numpy.random import Generator
 
 from pymc_mix.bart.encoding import decode_shapes, encode
+from pymc_mix.bart.evaluate import evaluate
 from pymc_mix.bart.likelihood import Data, Likelihood, Linear, Point
 from pymc_mix.bart.prior import ForestPrior
 from pymc_mix.bart.probes import Probes
 from pymc_mix.bart.proposal import Proposal
 from pymc_mix.bart.state import new_sampler
-from pymc_mix.bart.sweep import advance, collapse
+from pymc_mix.bart.sweep import advance, collapse, refine
 from pymc_mix.inputs import listing, require_finite, require_positive
 
 MAX_WORK = 200_000_000
-MAX_SIGNAL_TO_NOISE = 1e14
+MAX_SIGNAL_TO_NOISE = 1e13
+_STIFF = 1e6
 _SWEEPS_PER_PROPOSAL = 2
 
 
@@ -42,12 +44,15 @@ def check_data(prior: ForestPrior, data: Data) -> None:
         )
     if prior.leaf_means or prior.error_scale:
         if data.model_sd.shape != (len(X), prior.n_models):
-            raise ValueError(f"model_sd has shape {data.model_sd.shape} but X has {len(X)} rows; set both.")
+            raise ValueError(
+                f"model_sd has shape {data.model_sd.shape} but X has {len(X)} rows; set both."
+            )
         require_finite("model_sd", data.model_sd)
         require_positive("model_sd", data.model_sd)
     if (work := max(len(X), len(data.observed)) * prior.m * prior.n_models) > MAX_WORK:
         raise ValueError(
-            f"rows * m * n_models is {work:,}, above the limit of {MAX_WORK:,}; use fewer rows or trees."
+            f"rows * m * n_models is {work:,}, above the limit of {MAX_WORK:,}; use fewer rows or "
+            "trees."
         )
 
 
@@ -71,7 +76,9 @@ class Chain:
         """Give the forest the scales at the front of `x`, and return their log prior."""
         prior, log_scales = self._prior, x[: self._prior.n_learned_scales]
         self.sampler.forest.log_scale[: len(log_scales)] = log_scales
-        return -sum(((s - prior.log_scale) / prior.log_scale_sd) ** 2 for s in log_scales.tolist()) / 2
+        return (
+            -sum(((s - prior.log_scale) / prior.log_scale_sd) ** 2 for s in log_scales.tolist()) / 2
+        )
 
     def _collapse(self, x: np.ndarray, point: Point, linear: Linear) -> Position:
         log_prior = self._set_scales(x) + float(linear.rest)
@@ -79,34 +86,45 @@ class Chain:
 
     def _start(self, point: Point) -> Position:
         prior, log_scale = self._prior, self.sampler.forest.log_scale
-        is_allowed = decode_shapes(np.require(point[self._name], float, "CW"), self.sampler)
+        is_allowed = decode_shapes(np.require(point[self._name], float, ["C", "W"]), self.sampler)
         log_scale[prior.n_learned_scales :] = prior.log_scale
         if is_allowed:
             partners = [point[name].ravel() for name in self._partners]
             x = np.concatenate([log_scale[: prior.n_learned_scales], *partners])
             here = self._collapse(x, point, self._likelihood(point))
             if math.isfinite(here.log_prior + here.evidence):
-                self._check_precision()
                 return here
         raise ValueError(
             "BARTStep cannot move from this point: the trees do not fit this model's prior, or the "
             "likelihood is not finite there. Check any initvals, and that sigma stays positive."
         )
 
-    def _check_precision(self) -> None:
-        observed = self._data.observed
-        too_large = np.abs(self.sampler.rows.design[:, : len(observed)]) > MAX_SIGNAL_TO_NOISE
-        if too_large.any():
+    def _is_stiff(self) -> bool:
+        """Tell whether the simulators dwarf the noise somewhere. Refuse if floats cannot cope."""
+        rows, observed = self.sampler.rows, self._data.observed
+        signal = np.maximum(np.abs(rows.design), np.abs(rows.intercept_design))[:, : len(observed)]
+        largest = signal.max(initial=0)
+        if largest > MAX_SIGNAL_TO_NOISE:
+            where = listing(np.unique(observed[signal.max(0) > MAX_SIGNAL_TO_NOISE]))
             raise ValueError(
-                f"The simulators are over {MAX_SIGNAL_TO_NOISE:g} times the noise at rows "
-                f"{listing(np.unique(observed[too_large.any(0)]))}, which is beyond floating point. "
-                "Give model_sd, cap a diverging simulator's output, or keep sigma away from zero."
+                f"The simulators are over {MAX_SIGNAL_TO_NOISE:g} times the noise at rows {where}, "
+                "which is beyond floating point. Give model_sd, cap a diverging simulator's "
+                "output, or keep sigma away from zero."
             )
+        return bool(largest > _STIFF)
 
-    def _try(self, here: Position, x: np.ndarray, log_ratio: float, rng: Generator) -> Position | None:
+    def _refine(self, encoding: np.ndarray, linear: Linear) -> None:
+        """Remove rounding errors from the leaves, which a huge simulator would magnify."""
+        X, model_sd, observed = self._data
+        w = evaluate(encoding, X, model_sd, self._prior.n_models)
+        refine(self.sampler, (linear.target - (w[observed] * linear.design.T).sum(1)) / linear.sd)
+
+    def _try(
+        self, here: Position, x: np.ndarray, log_ratio: float, rng: Generator
+    ) -> Position | None:
         """Return the position at `x` if Metropolis-Hastings accepts it."""
         if math.isnan(here.evidence):
-            here = self._collapse(here.x, here.point, here.linear)
+            here = self._collapse(*here[:3])
         point, at = dict(here.point), self._prior.n_learned_scales
         for name in self._partners:
             value = point[name]
@@ -120,26 +138,39 @@ class Chain:
         return None
 
     def step(
-        self, point: Point, sweeps: int, sparse: bool, proposal: Proposal, tune: bool, rng: Generator
+        self,
+        point: Point,
+        sweeps: int,
+        sparse: bool,
+        proposal: Proposal,
+        tune: bool,
+        rng: Generator,
     ) -> tuple[Position, np.ndarray]:
         """Return the next position, with the forest in its point, and `advance`'s counts."""
         sampler, concentration = self.sampler, self._prior.concentration * sparse
         here, is_collapsed, counts = self._start(point), True, np.zeros(4, np.int64)
+        is_stiff = self._is_stiff()
         stride = _SWEEPS_PER_PROPOSAL if self.size else sweeps
         for done in range(0, sweeps, stride):
             count = min(stride, sweeps - done)
-            evidence = advance(sampler, *here.linear[:3], is_collapsed, count, concentration, counts, rng)
+            evidence = advance(
+                sampler, *here.linear[:3], is_collapsed, count, concentration, counts, rng
+            )
             here, is_collapsed = here._replace(evidence=evidence), False
             if self.size:
-                walks = proposal.prefers_walk(rng)
-                x, log_ratio = (proposal.walk if walks else proposal.leap)(here.x, rng)
+                x, log_ratio = proposal.propose(here.x, rng)
                 if there := self._try(here, x, log_ratio, rng):
                     here, is_collapsed = there, True
                 if tune:
-                    proposal.learn(here.x, is_collapsed if walks else None)
+                    proposal.learn(here.x, is_collapsed)
+        if is_stiff and not is_collapsed:
+            here, is_collapsed = self._collapse(*here[:3]), True
         if is_collapsed:
             advance(sampler, *here.linear[:3], True, 0, concentration, counts, rng)
-        encoding = np.empty(len(point[self._name]))
-        encode(sampler, len(self._data.X), rng.random(), encoding)
+        encoding, turn = np.empty(len(point[self._name])), rng.random()
+        encode(sampler, len(self._data.X), turn, encoding)
+        if is_stiff:
+            self._refine(encoding, here.linear)
+            encode(sampler, len(self._data.X), turn, encoding)
         self._probes.write(encoding, here.linear.design)
         return here._replace(point={**here.point, self._name: encoding}), counts

@@ -43,7 +43,9 @@ def weigh(s: Sampler, target: np.ndarray, design: np.ndarray, sd: np.ndarray) ->
         for i in range(len(target)):
             rows.design[axis, i] = 0.0
             for k in range(K):
-                rows.design[axis, i] += scale * s.settings.axes[axis, k] * rows.intercept_design[k, i]
+                rows.design[axis, i] += (
+                    scale * s.settings.axes[axis, k] * rows.intercept_design[k, i]
+                )
     for k in range(K):
         for i in range(len(target)):
             rows.intercept_design[k, i] *= s.settings.intercept_sd
@@ -61,7 +63,9 @@ def write_intercept(s: Sampler) -> int:
 
 
 @inner
-def _add_leaf_mean(s: Sampler, tree: np.ndarray, leaf: int, members: np.ndarray, start: int) -> None:
+def _add_leaf_mean(
+    s: Sampler, tree: np.ndarray, leaf: int, members: np.ndarray, start: int
+) -> None:
     """Centre a leaf on its rows' average precision weights over m."""
     tally, n, K = s.rows.tally, s.fit.n, len(s.rows.design)
     leaf_loadings(tree, leaf, s.loadings)

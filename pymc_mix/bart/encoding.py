@@ -17,6 +17,7 @@ from pymc_mix.bart.state import Sampler
 from pymc_mix.bart.tree import LEAF, link, log_prior
 from pymc_mix.jit import inner, kernel
 
+TREES_SUFFIX = "_trees"
 FORMAT_VERSION = 1
 N_PROBES = 128
 VERSION, N_INPUTS, N_MODELS, N_TREES, N_ROWS, ERROR_SCALE, LOG_SCALE = range(7)
@@ -90,7 +91,9 @@ def _is_count(value: float, low: float, high: float) -> bool:
 def _is_forest(run: np.ndarray) -> bool:
     """Tell whether readers can trust the run's counts and columns."""
     size = len(run)
-    if not (size > HEADER and _is_count(run[N_MODELS], 1, size) and _is_count(run[N_TREES], 1, size)):
+    if not (
+        size > HEADER and _is_count(run[N_MODELS], 1, size) and _is_count(run[N_TREES], 1, size)
+    ):
         return False
     K = int(run[N_MODELS])
     at = HEADER + K
@@ -137,7 +140,7 @@ def _nearest(values: np.ndarray, value: float) -> int:
 
 @kernel
 def decode_shapes(encoding: np.ndarray, s: Sampler) -> bool:
-    """Load all but the leaves, which the sampler draws afresh. Return whether the prior allows it."""
+    """Load all but the leaves, which are drawn afresh. Return whether the prior allows it."""
     settings, forest, run = s.settings, s.forest, unroll(encoding)
     K, nodes = len(settings.axes), 0
     if run[N_MODELS] != K or run[N_TREES] != len(forest.trees):

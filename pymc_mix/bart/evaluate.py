@@ -19,7 +19,9 @@ def _check_data(run: np.ndarray, X: np.ndarray, model_sd: np.ndarray, n_models: 
     if run[N_MODELS] != n_models:
         raise ValueError("The trees were fitted with another n_models; rebuild the model with it.")
     if run[N_INPUTS] != X.shape[1]:
-        raise ValueError("X has another number of columns than the X that the trees were fitted on.")
+        raise ValueError(
+            "X has another number of columns than the X that the trees were fitted on."
+        )
     informed = run[ERROR_SCALE] > 0
     if informed and (len(model_sd) != len(X) or model_sd.shape[1] != n_models):
         raise ValueError(
@@ -32,11 +34,15 @@ def _check_data(run: np.ndarray, X: np.ndarray, model_sd: np.ndarray, n_models: 
                 raise ValueError("X has NaN or infinite values; drop those rows or fill them.")
         for k in range(n_models * informed):
             if not 0 < model_sd[row, k] < math.inf:
-                raise ValueError("model_sd must be positive and finite; for no error, give a tiny one.")
+                raise ValueError(
+                    "model_sd must be positive and finite; for no error, give a tiny one."
+                )
 
 
 @inner
-def _add_trees(run: np.ndarray, x: np.ndarray, n: int, members: np.ndarray, out: np.ndarray) -> None:
+def _add_trees(
+    run: np.ndarray, x: np.ndarray, n: int, members: np.ndarray, out: np.ndarray
+) -> None:
     """Add every tree's leaves to ``out[:, :n]``, given inputs ``x[:, :n]``."""
     K = len(out)
     at, top = HEADER + K, -1
@@ -52,12 +58,16 @@ def _add_trees(run: np.ndarray, x: np.ndarray, n: int, members: np.ndarray, out:
         elif top + 1 == len(members):
             raise ValueError("The trees are deeper than any that pymc-mix makes.")
         else:
-            split_rows(members[top], members[top + 1], x[int(run[at]), :n], run[at + 1], run[at + 2])
+            split_rows(
+                members[top], members[top + 1], x[int(run[at]), :n], run[at + 1], run[at + 2]
+            )
             at, top = at + SPLIT, top + 1
 
 
 @kernel
-def evaluate(encoding: np.ndarray, X: np.ndarray, model_sd: np.ndarray, n_models: int) -> np.ndarray:
+def evaluate(
+    encoding: np.ndarray, X: np.ndarray, model_sd: np.ndarray, n_models: int
+) -> np.ndarray:
     """Return the (n, K) weights. Only soft trees that were fitted with a `model_sd` read it."""
     run = unroll(encoding)
     _check_data(run, X, model_sd, n_models)

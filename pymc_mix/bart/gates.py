@@ -21,7 +21,9 @@ def _logistic(z: float) -> float:
 
 
 @inner
-def split_rows(right: np.ndarray, left: np.ndarray, x: np.ndarray, cut: float, width: float) -> None:
+def split_rows(
+    right: np.ndarray, left: np.ndarray, x: np.ndarray, cut: float, width: float
+) -> None:
     """Share out a node's memberships, which arrive in `right`. A hard split has zero width."""
     if width > 0:
         for row in range(len(x)):

@@ -8,6 +8,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable
+from pymc.pytensorf import normalize_rng_param
 from pytensor.gradient import grad_undefined
 from pytensor.graph import Apply, Op, Variable
 from pytensor.link.numba.dispatch.basic import (
@@ -15,7 +16,6 @@ from pytensor.link.numba.dispatch.basic import (
     numba_njit,
     register_funcify_default_op_cache_key,
 )
-from pymc.pytensorf import normalize_rng_param
 
 from pymc_mix.bart.draw import draw_forest
 from pymc_mix.bart.encoding import encode, encoded_size

@@ -9,7 +9,8 @@ from pymc.step_methods.state import DataClassState, WithSamplingState, dataclass
 UNTUNED_SWEEPS = 4
 MAX_SWEEPS = 20
 _MIN_TUNE = 100
-_SWEEPS_PER_CORRELATION_TIME = 0.5
+_FIRST_DRAW_LENGTH = 10
+_SWEEPS_PER_CORRELATION_TIME = 0.4
 _WORK_PER_DRAW = 5e5  # rows x trees x simulators x sweeps
 
 
@@ -38,6 +39,14 @@ class Pace(WithSamplingState):
         self.sweeps = fixed or (1 if self._tune else min(UNTUNED_SWEEPS, self._limit))
         self.count = 0
         self.seen: list[np.ndarray] = []
+
+    def next_sweeps(self, tune: bool) -> int:
+        """Return the sweeps for the coming draw.
+
+        The first of tuning is long. NUTS tries huge steps at its start, and they overflow unless
+        sigma is by then near its posterior.
+        """
+        return _FIRST_DRAW_LENGTH * self._limit if tune and self.count == 0 else self.sweeps
 
     def _needed(self) -> int:
         draws = np.array(self.seen)

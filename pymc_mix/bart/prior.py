@@ -116,7 +116,7 @@ def forest_prior(
     sparse: Any,
     max_nodes: Any,
 ) -> ForestPrior:
-    """Check the settings of `BARTWeights`. `mixed_sd` is the error of the precision-weighted mix."""
+    """Check the settings of `BARTWeights`. `mixed_sd` comes from `precision_weights`."""
     if split not in ("soft", "hard"):
         raise ValueError(f'split must be "soft" or "hard", not {split!r}.')
     if sparse not in (None, True, False):
@@ -147,7 +147,9 @@ def forest_prior(
         n_cuts=as_count("n_cuts", n_cuts, 1, MAX_CUTS),
         bandwidth=0.0 if hard else bandwidth,
         min_leaf=min_leaf if hard else 0,
-        max_nodes=room if max_nodes is None else as_count("max_nodes", max_nodes, m, m * MAX_TREE_NODES),
+        max_nodes=room
+        if max_nodes is None
+        else as_count("max_nodes", max_nodes, m, m * MAX_TREE_NODES),
         concentration=CONCENTRATION if is_sparse else 0.0,
         log_scale=float(np.log(scale)),
         log_scale_sd=LEARNED_SCALE_LOG_SD if learned else 0.0,

@@ -49,14 +49,17 @@ def aligned_zeros(rows: int, width: int) -> np.ndarray:
 
 def empty_regression(n: int, capacity: int) -> Regression:
     """Allocate a regression with `n` rows, a padded count, and up to `capacity` columns."""
-    store = aligned_zeros(capacity + 2, n + padded(capacity + 1))
-    return Regression(n, store[2:], *np.zeros((2, capacity)), store[0], store[1])
+    store = aligned_zeros(capacity + 2, n + padded(capacity + 3))
+    return Regression(n, store[2:], np.zeros(capacity), np.zeros(capacity), store[0], store[1])
 
 
 @inner
 def extent(fit: Regression, count: int) -> int:
-    """Return how many entries of a vector are in use with `count` columns."""
-    return fit.n + (count + LANES) // LANES * LANES
+    """Return how many entries of a vector to keep valid with `count` columns.
+
+    A column is read alongside up to three later ones.
+    """
+    return fit.n + (count + 2 + LANES) // LANES * LANES
 
 
 @inner
@@ -91,31 +94,29 @@ def clear(out: np.ndarray, start: int, stop: int) -> None:
 
 
 @inner
-def _project_one(fit: Regression, count: int, u: np.ndarray) -> None:
-    along = dot(u, fit.columns[0], extent(fit, 0))
-    for j in range(count):
-        this, following = fit.columns[j], fit.columns[min(j + 1, count - 1)]
-        step, along = along, 0.0
-        for i in range(extent(fit, min(j + 1, count))):
-            x = u[i] - step * this[i]
-            along += x * following[i]
-            u[i] = x
+def _project_pair(fit: Regression, count: int, u: np.ndarray, v: np.ndarray) -> None:
+    """Take the first `count` columns out of `u` and `v`. A sweep spends most of its time here.
 
-
-@inner
-def _project_two(fit: Regression, count: int, u: np.ndarray, v: np.ndarray) -> None:
-    """Do `_project_one` for two vectors, in one pass over Q and nearly the same time."""
-    along_u = dot(u, fit.columns[0], extent(fit, 0))
-    along_v = dot(v, fit.columns[0], extent(fit, 0))
-    for j in range(count):
-        this, following = fit.columns[j], fit.columns[min(j + 1, count - 1)]
-        step_u, step_v, along_u, along_v = along_u, along_v, 0.0, 0.0
-        for i in range(extent(fit, min(j + 1, count))):
-            q, next_q = this[i], following[i]
-            x, y = u[i] - step_u * q, v[i] - step_v * q
-            along_u += x * next_q
-            along_v += y * next_q
+    Each pass subtracts columns a and b while it measures the next two, c and d. Allowing for
+    their overlap, which is only rounding, gives what taking them one at a time would.
+    """
+    columns, last = fit.columns, count - 1
+    a = b = columns[0]
+    ua = ub = va = vb = 0.0
+    for j in range(0, count + 2, 2):
+        c, d = columns[min(j, last)], columns[min(j + 1, last)]
+        uc = ud = vc = vd = cd = 0.0
+        for i in range(fit.n + (min(j + 1, last) + LANES) // LANES * LANES):
+            ai, bi, ci, di = a[i], b[i], c[i], d[i]
+            x, y = u[i] - (ua * ai + ub * bi), v[i] - (va * ai + vb * bi)
             u[i], v[i] = x, y
+            uc += x * ci
+            ud += x * di
+            vc += y * ci
+            vd += y * di
+            cd += ci * di
+        a, b, ua, va = c, d, uc, vc
+        ub, vb = (ud - uc * cd, vd - vc * cd) if j < last else (0.0, 0.0)
 
 
 @inner
@@ -126,9 +127,10 @@ def project(fit: Regression, start: int, stop: int) -> None:
         fit.columns[j, fit.n + j] = 1.0
     if start > 0:
         for j in range(start, stop - 1, 2):
-            _project_two(fit, start, fit.columns[j], fit.columns[j + 1])
+            _project_pair(fit, start, fit.columns[j], fit.columns[j + 1])
         if (stop - start) % 2:
-            _project_one(fit, start, fit.columns[stop - 1])
+            clear(fit.trial, 0, extent(fit, start))  # a stand-in for the missing partner
+            _project_pair(fit, start, fit.columns[stop - 1], fit.trial)
 
 
 @inner

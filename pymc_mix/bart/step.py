@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pymc as pm
@@ -14,13 +14,12 @@ from pymc.util import get_random_generator
 from pytensor.graph import Variable
 
 from pymc_mix.bart.chain import Chain
-from pymc_mix.bart.encoding import N_PROBES
+from pymc_mix.bart.encoding import N_PROBES, TREES_SUFFIX
 from pymc_mix.bart.likelihood import Likelihood
 from pymc_mix.bart.ops import ForestRV
 from pymc_mix.bart.pace import Pace, PaceState
 from pymc_mix.bart.proposal import Proposal, ProposalState
 from pymc_mix.bart.sweep import ACCEPTED, NODES, REFUSED_FOR_ROOM, TRIED
-from pymc_mix.bart.weights import TREES_SUFFIX
 from pymc_mix.inputs import as_count
 
 
@@ -39,7 +38,9 @@ def _forests(variables: Any, model: pm.Model) -> list[Variable]:
     for var in variables if isinstance(variables, list | tuple) else [variables]:
         name = str(getattr(var, "name", var))
         if name not in forests and name + TREES_SUFFIX not in forests:
-            raise ValueError(f"BARTStep samples only mix.BARTWeights variables, and {name} is not one.")
+            raise ValueError(
+                f"BARTStep samples only mix.BARTWeights variables, and {name} is not one."
+            )
         chosen.append(forests.get(name, forests.get(name + TREES_SUFFIX)))
     return chosen
 
@@ -88,7 +89,7 @@ class BARTStep(BlockedStep):
 
     name = "bart"
     default_blocked = False
-    stats_dtypes_shapes = {  # noqa: RUF012 (PyMC's own declaration)
+    stats_dtypes_shapes: ClassVar[dict[str, Any]] = {
         "sweeps": (np.int64, []),
         "tree_acceptance": (np.float64, []),
         "forest_nodes": (np.int64, []),
@@ -140,12 +141,12 @@ class BARTStep(BlockedStep):
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the scratch arrays, which are large."""
-        return {key: value for key, value in vars(self).items() if key != "_chain"}
+        return {key: value for key, value in self.__dict__.items() if key != "_chain"}
 
     def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
         """Forget any earlier chain, and read the model's data again."""
         self.rng = get_random_generator(rng, copy=False)
-        vars(self).pop("_chain", None)
+        self.__dict__.pop("_chain", None)
         work = self._chain.sampler.fit.n * self._prior.m * self._prior.n_models
         self.pace = Pace(self._sweeps, tune, max(work, 1))
         self.proposal = Proposal(self._chain.size)
@@ -155,7 +156,7 @@ class BARTStep(BlockedStep):
 
     def step(self, point: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], list[dict]]:
         """Return the next point and its statistics."""
-        chain, sweeps = self._chain, self.pace.sweeps
+        chain, sweeps = self._chain, self.pace.next_sweeps(self.tune)
         sparse = not self.tune or self.pace.count >= self.sparse_from
         here, counts = chain.step(point, sweeps, sparse, self.proposal, self.tune, self.rng)
         if self.tune:

@@ -12,7 +12,9 @@ import numpy as np
 from pymc_mix.bart import moves
 from pymc_mix.bart.columns import INVALID, n_coordinates, weigh, write_intercept, write_tree
 from pymc_mix.bart.regression import (
+    add_multiple,
     clear,
+    dot,
     commit,
     copy,
     copy_candidate,
@@ -101,13 +103,26 @@ def _visit(s: Sampler, t: int, start: int, counts: np.ndarray, rng: np.random.Ge
 @inner
 def _draw_leaves(s: Sampler, block: np.ndarray, stop: int, rng: np.random.Generator) -> None:
     """Draw the intercept and the leaves of the trees in the regression, and empty it."""
-    forest, K = s.forest, len(s.rows.design)
     draw_coefficients(s.fit, stop, rng)
-    copy(s.fit.mean, forest.coefficients[-1], K)
+    _store_leaves(s, block, s.fit.mean, 0.0)
+
+
+@inner
+def _store_leaves(s: Sampler, block: np.ndarray, values: np.ndarray, old_share: float) -> None:
+    """Replace the block's coefficients with `values`, plus a share of what they were."""
+    forest, K = s.forest, len(s.rows.design)
+    for k in range(K):
+        forest.coefficients[-1, k] = old_share * forest.coefficients[-1, k] + values[k]
     for i in range(len(block)):
-        t = block[i]
-        count = K * n_coordinates(forest.trees[t], s.settings)
-        copy(s.fit.mean[s.first_column[t] :], forest.coefficients[t], count)
+        own, first = forest.coefficients[block[i]], s.first_column[block[i]]
+        for j in range(K * n_coordinates(forest.trees[block[i]], s.settings)):
+            own[j] = old_share * own[j] + values[first + j]
+
+
+@inner
+def _n_columns(s: Sampler) -> int:
+    """Count the columns that `collapse` wrote."""
+    return s.first_column[-1] + n_coordinates(s.forest.trees[-1], s.settings) * len(s.rows.design)
 
 
 @inner
@@ -173,8 +188,7 @@ def advance(
     """
     normaliser, evidence = weigh(s, target, design, sd), math.nan
     if is_collapsed:
-        last = n_coordinates(s.forest.trees[-1], s.settings) * len(design)
-        _draw_leaves(s, s.order, s.first_column[-1] + last, rng)
+        _draw_leaves(s, s.order, _n_columns(s), rng)
     else:
         copy(s.kept.residual, s.fit.residual, len(s.fit.residual))
     for _ in range(sweeps):
@@ -184,3 +198,16 @@ def advance(
     copy(s.fit.residual, s.kept.residual, len(s.fit.residual))
     counts[NODES] = n_nodes(s.forest)
     return normaliser + evidence
+
+
+@kernel
+def refine(s: Sampler, fitted_residual: np.ndarray) -> None:
+    """Correct leaves just drawn from a `collapse`, given the residual that they really leave."""
+    fit, stop = s.fit, _n_columns(s)
+    clear(fit.trial, 0, extent(fit, stop))
+    for i in range(len(fitted_residual)):
+        fit.trial[i] = fit.residual[i] - fitted_residual[i]
+    for j in range(stop):
+        q, length = fit.columns[j], extent(fit, j)
+        add_multiple(fit.trial, -dot(fit.trial, q, length), q, length)
+    _store_leaves(s, s.order, fit.trial[fit.n :], 1.0)

@@ -34,7 +34,7 @@ def unsupported(name: object, reason: str) -> ValueError:
 
 
 def _refuse_gaps(rv: Variable, model: pm.Model) -> None:
-    """PyMC turns NaN in the observations into a free variable, which hides a mistake in the data."""
+    """PyMC turns NaN observations into a free variable, which would hide a mistake."""
     name = str(rv.name).removesuffix(_IMPUTED)
     if name != rv.name and f"{name}_observed" in model.named_vars:
         masks = [x.data for x in ancestors([rv]) if isinstance(x, Constant)]

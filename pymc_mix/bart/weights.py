@@ -12,13 +12,12 @@ import xarray as xr
 from pytensor.graph import Variable, ancestors
 from pytensor.tensor import TensorVariable
 
+from pymc_mix.bart.encoding import TREES_SUFFIX
 from pymc_mix.bart.ops import DrawForest, Forest, ForestWeights
 from pymc_mix.bart.precision import precision_weights
 from pymc_mix.bart.prior import forest_prior
 from pymc_mix.graphs import interpret
 from pymc_mix.inputs import as_coordinate, as_count, as_matrix, require_positive
-
-TREES_SUFFIX = "_trees"
 
 
 def _data(name: str, given: Any, model: pm.Model) -> tuple[TensorVariable, np.ndarray]:
@@ -51,9 +50,9 @@ def _dims(
     dims = [None, None] if dims is None else [dims] if isinstance(dims, str) else list(dims)
     if len(dims) != 2:
         raise ValueError(f"dims must name two dimensions, the rows and the simulators, not {dims}.")
-    if isinstance(X, pd.DataFrame | pd.Series) and isinstance(model_sd, pd.DataFrame | pd.Series):
-        if not X.index.equals(model_sd.index):
-            raise ValueError("X and model_sd have different indexes; use model_sd.loc[X.index].")
+    indexed = all(isinstance(table, pd.DataFrame | pd.Series) for table in (X, model_sd))
+    if indexed and not X.index.equals(model_sd.index):
+        raise ValueError("X and model_sd have different indexes; use model_sd.loc[X.index].")
     for axis, labels in enumerate([_labels(X, 0), _labels(model_sd, 1)]):
         if dims[axis] is None and labels is not None:
             dims[axis] = model.name_for(f"{name}_{('row', 'model')[axis]}")
@@ -63,7 +62,9 @@ def _dims(
             if length != shape[axis]:
                 raise ValueError(f"{name} has shape {shape}, but dimension {dim!r} has {length}.")
         elif dim is not None:
-            model.add_coord(dim, None if labels is None else as_coordinate(labels), length=shape[axis])
+            model.add_coord(
+                dim, None if labels is None else as_coordinate(labels), length=shape[axis]
+            )
     return tuple(dims)
 
 

@@ -1,0 +1,43 @@
+BIN := .venv/bin
+TAWERET := .venv-taweret
+# The first Python on the path that PyMC 6 runs on, unless you pass PYTHON=...
+PYTHON ?= $(shell for p in python3 python3.12 python3.13 python3.14 python; do \
+	$$p -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null && echo $$p && break; done)
+NEED_PYTHON = $(if $(PYTHON),,$(error pymc-mix needs Python 3.12 or newer; install it or pass PYTHON=/path/to/python))
+
+.PHONY: setup demo test test-slow lint notebooks bench taweret
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml
+	$(NEED_PYTHON)
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	@touch $@
+
+demo: setup
+	$(BIN)/python benchmarks/demo.py demo-output
+
+test: setup
+	$(BIN)/pytest -n 2
+
+test-slow: setup
+	$(BIN)/pytest -n 2 -m slow
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+notebooks: setup
+	$(BIN)/jupyter execute --inplace examples/*.ipynb
+
+bench: setup
+	$(BIN)/python -m pip install --quiet --editable '.[bench]'
+	$(BIN)/python benchmarks/mixing.py --taweret $(TAWERET)/bin/python
+
+# Compiles OpenBT, against Open MPI and Eigen (Debian: libopenmpi-dev, libeigen3-dev).
+taweret:
+	$(NEED_PYTHON)
+	$(PYTHON) -m venv $(TAWERET)
+	$(TAWERET)/bin/python -m pip install --quiet Taweret

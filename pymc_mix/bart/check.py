@@ -1,0 +1,127 @@
+"""`check`: whether each forest has converged, and if not, where."""
+
+import warnings
+from collections.abc import Sequence
+
+import arviz_stats
+import numpy as np
+import xarray as xr
+
+from pymc_mix.bart.encoding import N_MODELS, N_ROWS, unroll
+from pymc_mix.bart.probes import N_FITS, probe_rows, probe_weights
+from pymc_mix.bart.stored import groups_of, stored_forests
+from pymc_mix.inputs import listing
+
+MAX_R_HAT = 1.01
+MIN_ESS_PER_CHAIN = 100
+_MIN_DRAWS = 8
+
+
+def _probed(name: str, trees: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
+    """Return the fits and the weights that the draws of a forest carry."""
+    values = trees.transpose("chain", "draw", ...).to_numpy()
+    header = unroll(np.array(values[0, 0], float))
+    n_rows, n_models = int(header[N_ROWS]), int(header[N_MODELS])
+    rows, (at, columns) = probe_rows(n_rows), probe_weights(n_rows, n_models)
+    labels = [f"{row}, {column}" for row, column in zip(rows[at], columns, strict=True)]
+
+    def named(draws: np.ndarray, dim: str, coordinate: Sequence | np.ndarray) -> xr.DataArray:
+        return xr.DataArray(
+            draws[..., : len(coordinate)], {dim: coordinate}, ("chain", "draw", dim)
+        )
+
+    fits = named(values, f"{name}_fit_row", rows).dropna(f"{name}_fit_row")
+    return fits, named(values[..., N_FITS:], f"{name}_entry", labels)
+
+
+def _diagnose(draws: xr.DataArray) -> xr.Dataset:
+    chains, length = draws.sizes["chain"], draws.sizes["draw"]
+    if length < _MIN_DRAWS:
+        raise ValueError(f"The result has {length} draws a chain, too few to check; sample more.")
+    compared = draws.drop_vars(["chain", "draw"], errors="ignore")
+    if chains == 1:  # R-hat needs two, so compare the halves
+        half = length // 2
+        compared = xr.concat([compared.head(draw=half), compared.tail(draw=half)], "chain")
+    with np.errstate(invalid="ignore"):  # R-hat of a constant is NaN, and no cause for alarm
+        r_hat = arviz_stats.rhat(compared)
+    ess = arviz_stats.ess(draws)
+    converged = ~(r_hat > MAX_R_HAT) & (ess >= MIN_ESS_PER_CHAIN * chains)
+    return xr.Dataset({"r_hat": r_hat, "ess_bulk": ess, "converged": converged})
+
+
+def _unconverged(name: str, report: xr.Dataset) -> list[str]:
+    """Name the entries that have not converged, the worst first."""
+    if not report.dims:
+        return [] if report["converged"] else [name]
+    table = report.to_dataframe().query("not converged").sort_values("r_hat", ascending=False)
+    labels = (label if isinstance(label, tuple) else [label] for label in table.index)
+    return [f"{name}[{', '.join(map(str, label))}]" for label in labels]
+
+
+def check(idata: xr.DataTree, var_names: str | Sequence[str] = ()) -> xr.DataTree:
+    """Check that each forest's output has converged, and warn where it has not.
+
+    An entry passes with R-hat at most 1.01 and a bulk ESS of at least 100 a chain, as in PyMC.
+    For weights ``w``, the entries are ``w`` itself and ``w_fit``, the forest's share of the
+    likelihood's mean, at up to 96 rows of the training inputs.
+
+    Parameters
+    ----------
+    idata : xarray.DataTree
+        A result of ``pm.sample()`` that has its trees.
+    var_names : str or list of str, optional
+        More variables to check, such as ``"f"``.
+
+    Returns
+    -------
+    xarray.DataTree
+        Group ``summary`` has ``converged``, ``max_r_hat``, ``min_ess_bulk`` and ``where`` for each
+        variable. A group for each variable has ``r_hat``, ``ess_bulk`` and ``converged`` by entry.
+
+    Examples
+    --------
+    >>> import numpy as np, pymc as pm, pymc_mix as mix
+    >>> x = np.linspace(0, 1, 30)
+    >>> with pm.Model():
+    ...     w = mix.BARTWeights("w", x, n_models=1)
+    ...     _ = pm.Normal("y", w[:, 0] * x, 0.02, observed=x**2)
+    ...     idata = pm.sample(chains=2, random_seed=1, quiet=True)
+    >>> bool(mix.check(idata)["summary"]["converged"].all())
+    True
+    """
+    forests, groups = stored_forests(idata), groups_of(idata)
+    posterior, variables = groups["posterior"], {}
+    for name, trees in forests.items():
+        if not {"chain", "draw"} <= set(trees.dims):
+            raise ValueError(
+                "check needs the dimensions chain and draw; select with lists, as chain=[0]."
+            )
+        fits, weights = _probed(name, trees)
+        variables[name] = posterior.get(name, weights)
+        if fits.size:
+            variables[f"{name}_fit"] = fits
+    for name in [var_names] if isinstance(var_names, str) else var_names:
+        if name not in posterior:
+            raise ValueError(f"The posterior has no variable {name!r}; it has {list(posterior)}.")
+        variables[name] = posterior[name]
+    reports = {name: _diagnose(draws) for name, draws in variables.items()}
+    failures = {name: _unconverged(name, report) for name, report in reports.items()}
+    columns = {
+        "converged": [not failed for failed in failures.values()],
+        "max_r_hat": [float(report["r_hat"].max()) for report in reports.values()],
+        "min_ess_bulk": [float(report["ess_bulk"].min()) for report in reports.values()],
+        "where": [listing(failed) for failed in failures.values()],
+    }
+    if any(failures.values()):
+        places = "; ".join(listing(failed) for failed in failures.values() if failed)
+        warnings.warn(
+            f"Not converged, worst first: {places}. Sample more draws, or pass "
+            "bart={'sweeps': 40} to pm.sample.",
+            stacklevel=2,
+        )
+    if np.any(groups.get("sample_stats", xr.Dataset()).get("forest_full", 0)):
+        warnings.warn("A forest ran out of room while sampling; raise its max_nodes.", stacklevel=2)
+    summary = xr.Dataset(
+        {key: ("variable", values) for key, values in columns.items()}, {"variable": list(reports)}
+    )
+    return xr.DataTree.from_dict({"summary": summary, **reports})

@@ -1,0 +1,81 @@
+"""Checking a Normal term's data, and matching its observations to rows of the weights."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pytensor.graph import Variable, ancestors, graph_replace
+
+from pymc_mix.bart.affine import NotAffineError, dependent_nodes, operation, reach, rows_read
+from pymc_mix.bart.terms import Term, unsupported
+from pymc_mix.graphs import interpret
+from pymc_mix.inputs import require_finite, rows_where
+
+
+def _describe(operand: Variable) -> str:
+    names = [x.name for x in ancestors([operand]) if x.name and x.owner is None]
+    return " or ".join(names) or "F (the array combined with the weights)"
+
+
+class Observations:
+    """One term, as a function of the weights `w` and of the model's other `variables`."""
+
+    def __init__(self, term: Term, w: Variable, variables: Sequence[Variable]) -> None:
+        def function(outputs: Any) -> Callable[..., Any]:
+            free_w = w.type()
+            graph = graph_replace(outputs, {w: free_w}, strict=False)
+            return interpret([free_w, *variables], graph)
+
+        self._name = str(term.rv)
+        try:
+            self._reach = function(pt.second(term.y, reach(term.mean, w, variables)).ravel())
+        except NotAffineError as error:
+            raise unsupported(f"the mean of {self._name}", str(error)) from None
+        operands = [
+            (x, isinstance(operation(node), ps.Mul) and w in node.inputs)
+            for node, positions in dependent_nodes([term.mean], w).items()
+            for i, x in enumerate(node.inputs)
+            if i not in positions and getattr(x, "ndim", 0) > 0
+        ]
+        self._labels = [_describe(x) for x, _ in operands]
+        self._factors = [i for i, (_, multiplies_w) in enumerate(operands) if multiplies_w]
+        self._arrays = function([term.y, term.sd, *(x for x, _ in operands)])
+        self._mean = function(term.mean)
+
+    def _check(self, zeros: np.ndarray, values: list[np.ndarray]) -> None:
+        """Name the array at fault, if shapes do not match or values are out of range."""
+        advice = (
+            "F needs a row for each row of X and a column for each simulator; y and any sigma per "
+            "point need a value for each row."
+        )
+        shapes = [f"the weights {zeros.shape}"]
+        try:
+            y, sd, *arrays = self._arrays(zeros, *values)
+            named = zip([*self._labels, self._name, "sigma"], [*arrays, y, sd], strict=True)
+            shapes += [f"{label} {array.shape}" for label, array in named if array.size > 1]
+            mean = self._mean(zeros, *values)
+            np.broadcast_to(mean + sd, y.shape)
+            if any(arrays[i].shape[-1] > zeros.shape[1] for i in self._factors):
+                raise ValueError("One column of weights would broadcast against several.")
+        except (ValueError, AssertionError, IndexError) as error:
+            raise ValueError(f"Shapes do not match: {', '.join(shapes)}. {advice}") from error
+        require_finite(self._name, y)
+        if not np.isfinite(mean).all():
+            for label, array in zip(self._labels, arrays, strict=True):
+                require_finite(label, array)
+            require_finite(f"The mean of {self._name}", mean)
+        if (bad := ~(np.isfinite(sd) & (sd > 0))).any():
+            raise ValueError(
+                f"The sigma of {self._name} must be positive and finite; see {rows_where(bad)}."
+            )
+
+    def rows(self, shape: tuple[int, int], values: list[np.ndarray]) -> np.ndarray:
+        """Check the data as they are now, and return the row of `w` behind each observation."""
+        with np.errstate(all="ignore"):
+            self._check(np.zeros(shape), values)
+            try:
+                return rows_read(lambda w: self._reach(w, *values), *shape)
+            except NotAffineError as error:
+                raise unsupported(f"the mean of {self._name}", str(error)) from None

@@ -1,0 +1,1 @@
+"""Figures that ArviZ does not draw."""

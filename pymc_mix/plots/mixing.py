@@ -1,0 +1,194 @@
+"""Plots of a mixed prediction, its residuals and its weights."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from pymc_mix.bart.stored import groups_of, stored_forests
+from pymc_mix.inputs import as_floats, as_matrix
+from pymc_mix.plots.panels import Inputs, draw_band, draw_map, interval, panels, plotted_inputs
+
+_GROUPS = ("predictions", "posterior_predictive", "posterior", "prior")
+_WIDE = (6.4, 4.0)
+
+
+def _draws(
+    result: Any, X: Any, name: str, group: str | None, ndim: int
+) -> tuple[xr.DataArray, Inputs]:
+    """Return a variable with its draws along the first axis, and the inputs of its rows."""
+    groups = groups_of(result)
+    if "posterior" in groups:
+        stored_forests(result)
+    searched = _GROUPS if group is None else [group]
+    group = next((g for g in searched if name in groups.get(g, ())), None)
+    if group is None:
+        raise ValueError(
+            f"The result has no {name!r} in {' or '.join(searched)}; check var_name and group."
+        )
+    draws = groups[group][name]
+    draws = draws.stack(
+        __draws=[d for d in ("chain", "draw", "sample") if d in draws.dims], create_index=False
+    )
+    if draws.ndim != ndim + 1:
+        raise ValueError(
+            f"{name} has shape {draws.shape[:-1]}, but this plot needs {ndim} dimensions."
+        )
+    if X is None:
+        data = "predictions_constant_data" if group == "predictions" else "constant_data"
+        if (X := groups.get(data, xr.Dataset()).get("X")) is None:
+            raise ValueError(
+                f"The result holds no pm.Data named 'X'; pass the inputs of {name} as X."
+            )
+    return draws.transpose("__draws", ...), plotted_inputs(X, draws.shape[0])
+
+
+def _per_row(name: str, values: Any, n_rows: int) -> np.ndarray:
+    column = as_floats(name, values)
+    if column.shape not in [(n_rows,), (n_rows, 1)]:
+        raise ValueError(
+            f"{name} has shape {column.shape}; it needs one value for each of {n_rows} rows."
+        )
+    return column.ravel()
+
+
+def plot_prediction(
+    result: xr.DataTree,
+    X: Any = None,
+    *,
+    var_name: str = "f",
+    prob: float = 0.95,
+    truth: Any = None,
+    data: tuple[Any, Any] | None = None,
+    group: str | None = None,
+    ax: Any = None,
+) -> Any:
+    """Plot a prediction: a line and band over one input, or four maps over two.
+
+    The maps are the mean, the interval's lower and upper ends, and its width.
+
+    Parameters
+    ----------
+    result : xarray.DataTree
+        From ``pm.sample_posterior_predictive``, ``pm.sample`` or ``pm.sample_prior_predictive``.
+    X : array-like, optional
+        The inputs of the plotted rows; by default the ``pm.Data`` named ``"X"``. Constant columns
+        are ignored, so a slice through many inputs can be plotted.
+    var_name : str
+    prob : float
+        The probability in the central interval.
+    truth : array-like, optional
+        True values at `X`, drawn over one input. Over two, see `plot_residuals`.
+    data : (X, y), optional
+        The measurements, drawn as points.
+    group : str, optional
+        By default the first of predictions, posterior_predictive, posterior and prior that has
+        the variable.
+    ax : matplotlib axes, optional
+        One for one input, four for two.
+
+    Returns
+    -------
+    Axes for one input, or an array of four for two.
+    """
+    variable, inputs = _draws(result, X, var_name, group, 1)
+    draws = variable.to_numpy()
+    if data is not None:
+        points = as_matrix("data[0]", data[0])
+        if points.shape[1] <= inputs.varies.max():
+            raise ValueError(f"data[0] has shape {points.shape}; it needs the columns of X.")
+        points, measured = points[:, inputs.varies], _per_row("data[1]", data[1], len(points))
+    if len(inputs.names) == 1:
+        (ax,) = panels(ax, 1, _WIDE)
+        draw_band(ax, inputs, draws, prob, var_name)
+        if truth is not None:
+            order = np.argsort(inputs.values[:, 0])
+            true = _per_row("truth", truth, len(order))
+            ax.plot(inputs.values[order, 0], true[order], "--", color="C1", label="truth")
+        if data is not None:
+            ax.plot(points[:, 0], measured, "k.", label="data")
+        ax.legend()
+        return ax
+    if truth is not None:
+        raise ValueError("A map cannot show truth as well; use plot_residuals(result, truth).")
+    (lower, upper), axes = interval(draws, prob), panels(ax, 4)
+    maps = {"mean": draws.mean(0), f"{100 * prob:g}% lower": lower, f"{100 * prob:g}% upper": upper}
+    for panel, (title, values) in zip(axes, maps.items(), strict=False):
+        draw_map(panel, inputs, values, f"{var_name}: {title}", vmin=lower.min(), vmax=upper.max())
+    draw_map(
+        axes[3], inputs, upper - lower, f"{var_name}: {100 * prob:g}% width", cmap="magma", vmin=0
+    )
+    if data is not None:
+        axes[3].plot(*points.T, "o", color="white", markeredgecolor="black", markersize=3.5)
+    return axes
+
+
+def plot_residuals(
+    result: xr.DataTree,
+    y: Any,
+    X: Any = None,
+    *,
+    var_name: str = "f",
+    prob: float = 0.95,
+    group: str | None = None,
+    ax: Any = None,
+) -> Any:
+    """Plot `y` less the mean prediction, over one input or two.
+
+    `y` is the measurements, or the truth, at the rows of the prediction. Over one input the band
+    is the prediction's interval about its mean. Other arguments are as in `plot_prediction`.
+
+    Returns
+    -------
+    Axes
+    """
+    variable, inputs = _draws(result, X, var_name, group, 1)
+    draws = variable.to_numpy()
+    residuals = _per_row("y", y, draws.shape[1]) - draws.mean(0)
+    title = f"residual of {var_name}"
+    if len(inputs.names) == 1:
+        (ax,) = panels(ax, 1, _WIDE)
+        draw_band(ax, inputs, draws - draws.mean(0), prob, title)
+        ax.plot(inputs.values[:, 0], residuals, "k.", label="residual")
+        ax.legend()
+    else:
+        (ax,), limit = panels(ax, 1, (5.0, 4.0)), np.abs(residuals).max()
+        draw_map(ax, inputs, residuals, title, cmap="RdBu_r", vmin=-limit, vmax=limit)
+    return ax
+
+
+def plot_weights(
+    result: xr.DataTree,
+    X: Any = None,
+    *,
+    var_name: str = "w",
+    prob: float = 0.95,
+    group: str | None = None,
+    ax: Any = None,
+) -> np.ndarray:
+    """Plot each simulator's weight, and their sum: with bands over one input, as maps over two.
+
+    A sum far from one marks where no simulator is right. Arguments are as in `plot_prediction`.
+
+    Returns
+    -------
+    An array of K + 1 axes.
+    """
+    variable, inputs = _draws(result, X, var_name, group, 2)
+    weights = list(np.moveaxis(variable.to_numpy(), -1, 0))
+    titles = [f"{var_name}[{name}]" for name in variable[variable.dims[-1]].to_numpy()]
+    curves = zip([*titles, f"sum of {var_name}"], [*weights, np.sum(weights, axis=0)], strict=True)
+    axes = panels(ax, len(weights) + 1)
+    means = np.mean(weights, axis=1)
+    limits = {
+        "vmin": min(0, means.min(), means.sum(0).min()),
+        "vmax": max(1, means.max(), means.sum(0).max()),
+    }
+    for panel, (title, draws) in zip(axes, curves, strict=True):
+        if len(inputs.names) == 1:
+            draw_band(panel, inputs, draws, prob, title)
+            for level in (0, 1):
+                panel.axhline(level, color="0.6", linewidth=0.8, linestyle=":")
+        else:
+            draw_map(panel, inputs, draws.mean(0), title, **limits)
+    return axes

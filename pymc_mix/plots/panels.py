@@ -1,0 +1,100 @@
+"""Drawing a quantity over one input, as a line, or over two, as a map."""
+
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pymc_mix.inputs import as_matrix, as_number
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_PANELS_PER_ROW = 4
+
+
+class Inputs(NamedTuple):
+    """The one or two columns of X that vary."""
+
+    values: np.ndarray  # (n, 1 or 2)
+    names: list[str]
+    varies: np.ndarray  # which columns of X they are
+
+
+def plotted_inputs(X: Any, n_rows: int) -> Inputs:
+    """Check that `X` has a row for each plotted value, and one or two columns that vary."""
+    values = as_matrix("X", X)
+    if len(values) != n_rows:
+        raise ValueError(
+            f"X has {len(values)} rows but the draws have {n_rows}; pass the X behind them."
+        )
+    varies = (
+        np.flatnonzero(np.ptp(values, axis=0)) if np.ptp(values, axis=0).any() else np.arange(1)
+    )
+    if len(varies) > 2:
+        raise ValueError(
+            f"X varies in {len(varies)} columns, and a plot shows one or two; predict on a slice "
+            "that holds the others constant."
+        )
+    if isinstance(X, pd.DataFrame):
+        names = [str(name) for name in X.columns[varies]]
+    elif isinstance(X, pd.Series) and X.name is not None:
+        names = [str(X.name)]
+    else:
+        names = ["x"] if values.shape[1] == 1 else [f"x{column + 1}" for column in varies]
+    return Inputs(values[:, varies], names, varies)
+
+
+def interval(draws: np.ndarray, prob: float) -> np.ndarray:
+    """Return the ends of the central interval along the first axis."""
+    tail = (1 - as_number("prob", prob, 0, 1)) / 2
+    return np.quantile(draws, [tail, 1 - tail], axis=0)
+
+
+def panels(ax: Any, count: int, size: tuple[float, float] = (4.0, 3.2)) -> np.ndarray:
+    """Return `count` axes: the user's, or those of a new figure."""
+    if ax is not None:
+        axes = np.ravel(ax)
+        if len(axes) != count:
+            raise ValueError(f"This plot needs {count} axes in ax, not {len(axes)}.")
+        return axes
+    import matplotlib.pyplot as plt  # slow to import, and most runs never plot
+
+    rows = math.ceil(count / _PANELS_PER_ROW)
+    columns = math.ceil(count / rows)
+    figure = plt.figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    return np.array([figure.add_subplot(rows, columns, i + 1) for i in range(count)])
+
+
+def label(ax: "Axes", inputs: Inputs, title: str) -> None:
+    """Name a panel and its axes, without reading users' names as formulae."""
+    ax.set_title(title, parse_math=False)
+    for axis, name in zip([ax.xaxis, ax.yaxis], inputs.names, strict=False):
+        axis.set_label_text(name, parse_math=False)
+
+
+def draw_band(ax: "Axes", inputs: Inputs, draws: np.ndarray, prob: float, title: str) -> None:
+    """Draw the mean and central interval of (draws, n) values over one input."""
+    order = np.argsort(inputs.values[:, 0])
+    x, draws = inputs.values[order, 0], draws[:, order]
+    ends, name = interval(draws, prob), f"{100 * prob:g}% interval"
+    if len(x) > 1:
+        ax.fill_between(x, *ends, color="C0", alpha=0.3, linewidth=0, label=name)
+    else:
+        ax.vlines(x, *ends, color="C0", alpha=0.3, label=name)
+    ax.plot(x, draws.mean(0), "-" if len(x) > 1 else "o", color="C0", label="mean")
+    label(ax, inputs, title)
+
+
+def draw_map(ax: "Axes", inputs: Inputs, values: np.ndarray, title: str, **style: Any) -> None:
+    """Draw (n,) values over two inputs: as cells if those form a grid, else as points."""
+    (xs, i), (ys, j) = (np.unique(column, return_inverse=True) for column in inputs.values.T)
+    if len(xs) * len(ys) == len(values) == len(np.unique(i * len(ys) + j)):
+        grid = np.empty((len(ys), len(xs)))
+        grid[j, i] = values
+        drawn: Any = ax.pcolormesh(xs, ys, grid, rasterized=True, **style)
+    else:
+        drawn = ax.scatter(xs[i], ys[j], c=values, edgecolors="0.6", linewidths=0.4, **style)
+    ax.figure.colorbar(drawn, ax=ax)
+    label(ax, inputs, title)

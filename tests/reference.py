@@ -1,0 +1,96 @@
+"""Slow, plain versions of what the kernels do, written from the docs, and Monte Carlo checks."""
+
+from typing import NamedTuple
+
+import arviz as az
+import numpy as np
+import pymc as pm
+from scipy.special import expit
+
+import pymc_mix as mix
+
+
+class Split(NamedTuple):
+    column: int
+    cut: float
+    width: float
+    left: object
+    right: object
+
+
+def read_forest(encoding):
+    """Return the header, intercept and trees of a stored draw. A leaf is its array of weights."""
+    ring = np.asarray(encoding)[128:]
+    (start,) = np.flatnonzero(~np.isnan(ring) & np.isnan(np.roll(ring, 1)))
+    run = np.roll(ring, -start)
+    values = iter(run[~np.isnan(run)].tolist())
+    names = "version inputs models trees rows error_scale log_sum_scale log_difference_scale"
+    header = {name: next(values) for name in names.split()}
+
+    def weights():
+        return np.array([next(values) for _ in range(int(header["models"]))])
+
+    def node():
+        column = int(next(values))
+        if column < 0:
+            return weights()
+        return Split(column, next(values), next(values), node(), node())
+
+    intercept, trees = weights(), []
+    for _ in range(int(header["trees"])):
+        next(values)  # the bandwidth
+        trees.append(node())
+    assert next(values, None) is None
+    return header, intercept, trees
+
+
+def memberships(tree, X):
+    """Return (leaf, how much each row belongs to it) for each leaf."""
+    if not isinstance(tree, Split):
+        return [(tree, np.ones(len(X)))]
+    x = X[:, tree.column]
+    right = expit((x - tree.cut) / tree.width) if tree.width else 1.0 * (x >= tree.cut)
+    return [(leaf, share * (1 - right)) for leaf, share in memberships(tree.left, X)] + [
+        (leaf, share * right) for leaf, share in memberships(tree.right, X)
+    ]
+
+
+def forest_at(encoding, X):
+    _, intercept, trees = read_forest(encoding)
+    leaves = [pair for tree in trees for pair in memberships(tree, X)]
+    return intercept + sum(np.outer(share, leaf) for leaf, share in leaves)
+
+
+def size(tree):
+    return 1 + size(tree.left) + size(tree.right) if isinstance(tree, Split) else 1
+
+
+def run_step(model, draws, seed, between=None, **options):
+    """Yield the points of a chain that runs only BARTStep, and `between` after each step."""
+    rng, tune = np.random.default_rng(seed), 300
+    step, point = mix.BARTStep(model=model, **options), model.initial_point()
+    step.setup_chain(rng, tune, draws)
+    for i in range(tune + draws):
+        if i == tune:
+            step.stop_tuning()
+        point, _ = step.step(point)
+        if between:
+            point = between(point, rng)
+        if i >= tune:
+            yield point
+
+
+def assert_means(draws, expected, expected_error=0.0):
+    """Check the column means of one chain, allowing five times their Monte Carlo error."""
+    draws = np.asarray(draws, float).reshape(len(draws), -1)
+    varies = np.ptp(draws, axis=0) > 0
+    error = np.zeros(draws.shape[1])
+    error[varies] = az.mcse(draws[None, :, varies], chain_axis=0, draw_axis=1)
+    allowed = 5 * np.hypot(error, expected_error) + 3 / len(draws)  # rare events may not show
+    np.testing.assert_array_less(np.abs(draws.mean(0) - np.ravel(expected)), allowed)
+
+
+def sample(draws=30, **options):
+    """Run pm.sample briefly and quietly."""
+    defaults = dict(tune=draws, chains=1, cores=1, random_seed=1, quiet=True)
+    return pm.sample(draws, **{**defaults, "compute_convergence_checks": False, **options})
