@@ -49,7 +49,7 @@ def memberships(tree, X):
     if not isinstance(tree, Split):
         return [(tree, np.ones(len(X)))]
     x = X[:, tree.column]
-    right = expit((x - tree.cut) / tree.width) if tree.width else 1.0 * (x >= tree.cut)
+    right = expit((x - tree.cut) / tree.width) if tree.width > 0 else 1.0 * (x >= tree.cut)
     return [(leaf, share * (1 - right)) for leaf, share in memberships(tree.left, X)] + [
         (leaf, share * right) for leaf, share in memberships(tree.right, X)
     ]

@@ -72,7 +72,8 @@ def dependent_nodes(outputs: Sequence[Variable], source: Variable) -> dict[Apply
 
 def depends(outputs: Sequence[Variable], source: Variable) -> bool:
     """Tell whether any output changes with the values of `source`."""
-    return source in outputs or bool(dependent_nodes(outputs, source))
+    nodes = dependent_nodes(outputs, source)
+    return any(output is source or output.owner in nodes for output in outputs)
 
 
 def _is_affine(node: Apply, positions: list[int]) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
+from pytensor.compile.ops import ViewOp
 from pytensor.graph import Variable, ancestors, graph_replace
 
 from pymc_mix.bart.affine import NotAffineError, dependent_nodes, operation, reach, rows_read
@@ -17,6 +18,11 @@ from pymc_mix.inputs import require_finite, rows_where
 def _describe(operand: Variable) -> str:
     names = [x.name for x in ancestors([operand]) if x.name and x.owner is None]
     return " or ".join(names) or "F (the array combined with the weights)"
+
+
+def _viewed(x: Variable) -> Variable:
+    """Look through the view that a Deterministic adds."""
+    return x.owner.inputs[0] if x.owner and isinstance(x.owner.op, ViewOp) else x
 
 
 class Observations:
@@ -34,7 +40,7 @@ class Observations:
         except NotAffineError as error:
             raise unsupported(f"the mean of {self._name}", str(error)) from None
         operands = [
-            (x, isinstance(operation(node), ps.Mul) and w in node.inputs)
+            (x, isinstance(operation(node), ps.Mul) and w in map(_viewed, node.inputs))
             for node, positions in dependent_nodes([term.mean], w).items()
             for i, x in enumerate(node.inputs)
             if i not in positions and getattr(x, "ndim", 0) > 0

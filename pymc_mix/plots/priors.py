@@ -66,6 +66,6 @@ def plot_weight_prior(
     axes[0].legend()
     if sigma is not None:
         draws = pm.draw(sigma, _SIGMA_DRAWS, random_seed=rng, mode=INTERPRETED).ravel()
-        axes[1].hist(draws, 60, (0, np.quantile(draws, 0.99)), density=True, color="0.6")
+        axes[1].hist(draws, 60, range=(0, np.quantile(draws, 0.99)), density=True, color="0.6")
         axes[1].set(title="prior of the noise sd", xlabel="sigma", ylabel="density")
     return axes

@@ -1,0 +1,139 @@
+"""Which models the step takes, and that it reads them rightly."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from reference import assert_means, run_step, sample
+
+import pymc_mix as mix
+from pymc_mix.bart.likelihood import Likelihood
+
+RNG = np.random.default_rng(0)
+X, F, Y = RNG.uniform(size=(11, 2)), RNG.normal(size=(11, 3)), RNG.normal(size=11)
+ORDER = [4, 4, 10, 0, 7, 1, 2, 3, 9, 9, 9]
+
+AFFINE = {
+    "sum": lambda w, a: (w * F).sum(-1),
+    "columns": lambda w, a: w[:, 0] * F[:, 0] - w[:, 1] * F[:, 1] / 3 + w[:, 2],
+    "einsum": lambda w, a: pt.einsum("nk,nk->n", w, F),
+    "vecdot": lambda w, a: pt.vecdot(w, F),
+    "dot": lambda w, a: (w * F) @ np.array([1.0, 2.0, -1.0]),
+    "transposed mean": lambda w, a: (w.T * F.T).mean(0),
+    "offset": lambda w, a: (w * F).sum(-1) + a * X[:, 0] + 5 * pt.ones_like(w[:, 0]),
+    "calibrated": lambda w, a: (w * pt.sin(a * F)).sum(-1) / (1 + a**2),
+    "indexed": lambda w, a: (w * F).sum(-1)[ORDER],
+    "joined": lambda w, a: pt.concatenate([w[6:, 0], np.ones(2), w[:4].cumsum(1)[:, -1]]),
+    "set": lambda w, a: pt.set_subtensor((w * F)[:, 0], a).sum(-1).reshape((11,)),
+    "switch": lambda w, a: pt.switch(X[:, 0] < a, 0.0, (w * F).sum(-1)),
+}
+
+
+@pytest.mark.parametrize("name", AFFINE)
+def test_affine_means_are_read_exactly(name):
+    with pm.Model() as model:
+        w, a = mix.BARTWeights("w", X, 3), pm.Normal("a", 2)
+        pm.Normal("y", AFFINE[name](w, a), pt.exp(a * X[:, 1]) * pt.ones_like(w[:, 0]), observed=Y)
+        point = model.initial_point()
+        likelihood = Likelihood(model, model["w_trees"], point, True, {})
+    rows, weights = likelihood.load(point).observed, RNG.normal(size=(11, 3))
+    target, design, sd, rest = likelihood({**point, "a": np.array(0.3)})
+    mean = AFFINE[name](pt.as_tensor(weights), pt.as_tensor(np.float64(0.3))).eval(
+        mode="FAST_COMPILE"
+    )
+    np.testing.assert_allclose(target - (design.T * weights[rows]).sum(1), Y - mean, atol=1e-12)
+    np.testing.assert_allclose(sd, np.exp(0.3 * X[:, 1]))
+    np.testing.assert_allclose(rest, pm.logp(pm.Normal.dist(2), 0.3).eval(), rtol=1e-6)
+
+
+def normal(mean, sigma=1.0):
+    return pm.Normal("y", mean, sigma, observed=Y)
+
+
+REFUSED = {
+    "not a plain Normal": [
+        lambda w, f: pm.StudentT("y", 4, f, observed=Y),
+        lambda w, f: pm.Poisson("y", pt.exp(f), observed=np.ones(11)),
+        lambda w, f: pm.TruncatedNormal("y", f, lower=-9, observed=Y),
+        lambda w, f: pm.MvNormal("y", f, np.eye(11), observed=Y),
+        lambda w, f: (normal(f), pm.Uniform("u", -1, pt.exp(f[0]))),
+    ],
+    "not linear": [
+        lambda w, f: normal(pt.clip(f, -2000, 2000)),
+        lambda w, f: normal((pt.special.softmax(w, axis=-1) * F).sum(-1)),
+        lambda w, f: normal(w[:, 0] * w[:, 1]),
+        lambda w, f: normal(f / w.sum(-1)),
+        lambda w, f: normal(pt.switch(f > 1e9, 0, f)),
+        lambda w, f: normal(w.max(-1)),
+        lambda w, f: normal(f.astype("int64")),
+    ],
+    "several rows": [
+        lambda w, f: normal(f - f.mean()),
+        lambda w, f: normal(f.cumsum()),
+        lambda w, f: normal(f + pm.Normal("zero at the start") * f[::-1]),
+        lambda w, f: normal(pt.switch(pm.Normal("a") > 5, f[::-1], f)),
+    ],
+    "by a random variable": [lambda w, f: normal(f[pm.DiscreteUniform("i", 0, 10, shape=11)])],
+    "sigma or observations": [lambda w, f: normal(f, pt.exp(w[:, 0]))],
+    "Potential": [lambda w, f: (normal(f), pm.Potential("pull", -((w.sum(-1) - 1) ** 2)))],
+}
+
+
+@pytest.mark.parametrize(("reason", "add"), [(k, add) for k, v in REFUSED.items() for add in v])
+def test_other_likelihoods_are_refused(reason, add):
+    with pm.Model():
+        w = mix.BARTWeights("w", X, 3)
+        add(w, (w * F).sum(-1))
+        with pytest.raises(ValueError, match=f"BARTStep cannot sample this model.*{reason}"):
+            mix.BARTStep([w])
+
+
+def test_replicates_and_several_data_sets_give_the_closed_form():
+    repeated, sd = RNG.normal(size=(2, 11)), RNG.uniform(0.5, 2, 11)
+    with pm.Model() as model:
+        f = (mix.BARTWeights("w", X, 3, m=2, k=0.5, max_depth=0) * F).sum(-1)
+        pm.Normal("twice", f, sd, observed=repeated)
+        pm.Normal("some", f[:4] + 1, 0.3, observed=Y[:4])
+    A = np.vstack([F / sd[:, None], F / sd[:, None], F[:4] / 0.3])
+    cov = np.linalg.inv(A.T @ A + np.eye(3))
+    mean = cov @ (A.T @ np.append(repeated / sd, (Y[:4] - 1) / 0.3) + 1 / 3)
+    w = np.array([point["w_trees"][96:99] for point in run_step(model, 3000, seed=0)])
+    assert_means(np.hstack([w, (w - mean) ** 2]), np.append(mean, np.diag(cov)))
+
+
+def test_offset_calibration_and_discrepancy_are_sampled_beside_the_forest(line):
+    x, F, y = line
+    with pm.Model():
+        w = mix.BARTWeights("w", x, 2)
+        offset, rate = pm.Normal("offset", 0, 3), pm.Normal("rate", 4.5, 0.5)
+        outputs = pt.sin(rate * x)[:, None] + F - np.sin(5 * x)[:, None]
+        bumps = pm.Normal("bumps", 0, 0.02, shape=w.shape[:1])
+        pm.Normal("y", (w * outputs).sum(-1) + offset + bumps, 0.05, observed=y + 2)
+        idata = sample(500, chains=2)
+    for name, truth in [("offset", 2), ("rate", 5)]:
+        draws = idata.posterior[name]
+        assert abs(draws.mean() - truth) < 3 * draws.std() < 1.5
+    assert mix.check(idata, ["offset", "rate"])["summary"]["converged"].all()
+
+
+def test_two_forests(line):
+    x, F, y = line
+    with pm.Model():
+        w, v = mix.BARTWeights("w", x, 2), mix.BARTWeights("v", x, 1, m=5, k=10, split="hard")
+        f = pm.Deterministic("f", (w * F).sum(-1) + v[:, 0] - 1)
+        pm.Normal("y", f, pm.HalfNormal("sigma", 0.2), observed=y)
+        idata = sample(200)
+    assert np.abs(idata.posterior["f"].mean(["chain", "draw"]) - np.sin(5 * x)).max() < 0.15
+    assert idata.posterior["v"].std("draw").min() > 0.01
+
+
+def test_other_samplers_and_optimisers_fail_loudly(line):
+    x, F, y = line
+    with pm.Model() as model:
+        pm.Normal("y", (mix.BARTWeights("w", x, 2) * F).sum(-1), 0.05, observed=y)
+        with pytest.raises(ValueError, match="requires all variables to be differentiable"):
+            sample(nuts_sampler="nutpie")
+        with pytest.raises(ValueError, match=r"Only mix\.BARTStep can change them"):
+            sample(step=pm.Metropolis([model["w_trees"]]))
+        with pytest.raises(ValueError, match=r"Only mix\.BARTStep can change them"):
+            pm.find_MAP(progressbar=False, return_inferencedata=True)
