@@ -1,11 +1,15 @@
-"""Evaluating PyTensor graphs that run only once or twice."""
+"""Evaluating PyTensor graphs at a model's points."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+import pymc as pm
 import pytensor
 from pytensor.compile import Mode
-from pytensor.graph import Variable
+from pytensor.graph import Variable, ancestors
+
+type Point = Mapping[str, np.ndarray]
 
 INTERPRETED = Mode(linker="py", optimizer=None)
 
@@ -13,3 +17,37 @@ INTERPRETED = Mode(linker="py", optimizer=None)
 def interpret(inputs: Sequence[Variable], outputs: Any) -> Callable[..., Any]:
     """Return a function that runs the graph as written, with no time spent on compiling."""
     return pytensor.function(inputs, outputs, mode=INTERPRETED, on_unused_input="ignore")
+
+
+def read_by(outputs: Sequence[Variable], variables: Sequence[Variable]) -> list[Variable]:
+    """Return those of `variables` that the outputs are computed from."""
+    used = set(ancestors(outputs))
+    return [var for var in variables if var in used]
+
+
+def flat_values(point: Point, names: Sequence[str]) -> np.ndarray:
+    """Return some variables of a point, end to end."""
+    return np.concatenate([np.empty(0), *(point[name].ravel() for name in names)])
+
+
+def with_values(point: Point, names: Sequence[str], values: np.ndarray) -> Point:
+    """Return a new point, in which `flat_values` gives `values`."""
+    new, at = dict(point), 0
+    for name in names:
+        old = point[name]
+        new[name] = values[at : at + old.size].reshape(old.shape).astype(old.dtype)
+        at += old.size
+    return new
+
+
+class PointFunction:
+    """Graphs of a model's value variables, compiled to be called on many points."""
+
+    def __init__(self, model: pm.Model, outputs: list[Variable], compile_kwargs: dict) -> None:
+        inputs = read_by(outputs, model.value_vars)
+        self._arguments = [(str(var.name), var.dtype) for var in inputs]
+        options = {"on_unused_input": "ignore", "trust_input": True, **compile_kwargs}
+        self._function = pm.compile(inputs, outputs, **options)
+
+    def __call__(self, point: Point) -> list[np.ndarray]:
+        return self._function(*[np.asarray(point[name], dtype) for name, dtype in self._arguments])

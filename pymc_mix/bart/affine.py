@@ -58,9 +58,9 @@ def operation(node: Apply) -> object:
     )
 
 
-def dependent_nodes(outputs: Sequence[Variable], source: Variable) -> dict[Apply, list[int]]:
-    """Map each node that reads `source`, beyond its shape, to the inputs through which it does."""
-    reached, nodes = {source}, {}
+def dependent_nodes(outputs: Sequence[Variable], *sources: Variable) -> dict[Apply, list[int]]:
+    """Map each node that reads a source, beyond its shape, to the inputs through which it does."""
+    reached, nodes = set(sources), {}
     for node in toposort(outputs):
         op = operation(node)
         ignored = 1 if isinstance(op, Shape | Shape_i | ps.Second) else 0
@@ -76,7 +76,7 @@ def depends(outputs: Sequence[Variable], source: Variable) -> bool:
     return any(output is source or output.owner in nodes for output in outputs)
 
 
-def _is_affine(node: Apply, positions: list[int]) -> bool:
+def _keeps_affine(node: Apply, positions: list[int]) -> bool:
     op = operation(node)
     if isinstance(op, ps.Cast):
         return node.outputs[0].dtype.startswith("float")
@@ -95,11 +95,11 @@ def _is_affine(node: Apply, positions: list[int]) -> bool:
 
 
 def _rewrite(
-    mean: Variable, w: Variable, rule: Callable[[Apply], Sequence[Variable] | None]
+    mean: Variable, sources: Sequence[Variable], rule: Callable[[Apply], Sequence[Variable] | None]
 ) -> Variable:
-    """Replace nodes that depend on `w` until `rule` applies to none."""
+    """Replace nodes that depend on the sources until `rule` applies to none."""
     while True:
-        for node in dependent_nodes([mean], w):
+        for node in dependent_nodes([mean], *sources):
             if new := rule(node):
                 mean = graph_replace(mean, dict(zip(node.outputs, new, strict=True)), strict=False)
                 break
@@ -118,18 +118,24 @@ def _both_branches(node: Apply) -> Sequence[Variable] | None:
     return [pt.second(condition, first + second).astype(node.outputs[0].dtype)]
 
 
+def is_affine(mean: Variable, sources: Sequence[Variable]) -> bool:
+    """Tell whether `mean` is affine in all the sources at once."""
+    nodes = dependent_nodes([_rewrite(mean, sources, _inlined)], *sources)
+    return all(_keeps_affine(node, positions) for node, positions in nodes.items())
+
+
 def reach(mean: Variable, w: Variable, parameters: Sequence[Variable]) -> Variable:
     """Check that `mean` is affine in `w`; return a graph that reads every row it ever can."""
-    mean = _rewrite(mean, w, _inlined)
+    mean = _rewrite(mean, [w], _inlined)
     for node, positions in dependent_nodes([mean], w).items():
         op = operation(node)
-        if not _is_affine(node, positions):
+        if not _keeps_affine(node, positions):
             raise NotAffineError(f"passes the weights through {op}, which is not linear")
         if isinstance(op, subtensor.BaseSubtensor):
             indices = node.inputs[2 if isinstance(op, _IN_FIRST_TWO) else 1 :]
             if any(depends(indices, parameter) for parameter in parameters):
                 raise NotAffineError("indexes the weights by a random variable")
-    return _rewrite(mean, w, _both_branches)
+    return _rewrite(mean, [w], _both_branches)
 
 
 def rows_read(mean: Callable[[np.ndarray], np.ndarray], n: int, n_models: int) -> np.ndarray:

@@ -8,12 +8,13 @@ from numpy.random import Generator
 
 from pymc_mix.bart.encoding import decode_shapes, encode
 from pymc_mix.bart.evaluate import evaluate
-from pymc_mix.bart.likelihood import Data, Likelihood, Linear, Point
+from pymc_mix.bart.likelihood import Data, Likelihood, Linear
 from pymc_mix.bart.prior import ForestPrior
 from pymc_mix.bart.probes import Probes
 from pymc_mix.bart.proposal import Proposal
 from pymc_mix.bart.state import new_sampler
 from pymc_mix.bart.sweep import advance, collapse, refine
+from pymc_mix.graphs import Point, flat_values, with_values
 from pymc_mix.inputs import listing, require_finite, require_positive
 
 MAX_WORK = 200_000_000
@@ -69,7 +70,8 @@ class Chain:
         self._name, self._prior, self._likelihood, self._data = name, prior, likelihood, data
         self._partners = [str(var.name) for var in likelihood.partners]
         self._probes = Probes(data, prior.n_models)
-        self.sampler = new_sampler(prior, *data)
+        spare = likelihood.discrepancy.size if likelihood.discrepancy else 0
+        self.sampler = new_sampler(prior, *data, spare)
         self.size = prior.n_learned_scales + sum(point[name].size for name in self._partners)
 
     def _set_scales(self, x: np.ndarray) -> float:
@@ -89,8 +91,7 @@ class Chain:
         is_allowed = decode_shapes(np.require(point[self._name], float, ["C", "W"]), self.sampler)
         log_scale[prior.n_learned_scales :] = prior.log_scale
         if is_allowed:
-            partners = [point[name].ravel() for name in self._partners]
-            x = np.concatenate([log_scale[: prior.n_learned_scales], *partners])
+            x = np.append(log_scale[: prior.n_learned_scales], flat_values(point, self._partners))
             here = self._collapse(x, point, self._likelihood(point))
             if math.isfinite(here.log_prior + here.evidence):
                 return here
@@ -125,11 +126,7 @@ class Chain:
         """Return the position at `x` if Metropolis-Hastings accepts it."""
         if math.isnan(here.evidence):
             here = self._collapse(*here[:3])
-        point, at = dict(here.point), self._prior.n_learned_scales
-        for name in self._partners:
-            value = point[name]
-            point[name] = x[at : at + value.size].reshape(value.shape).astype(value.dtype)
-            at += value.size
+        point = with_values(here.point, self._partners, x[self._prior.n_learned_scales :])
         there = self._collapse(x, point, self._likelihood(point) if self._partners else here.linear)
         log_ratio += there.log_prior + there.evidence - here.log_prior - here.evidence
         if math.inf > log_ratio > -rng.standard_exponential():
@@ -150,6 +147,9 @@ class Chain:
         sampler, concentration = self.sampler, self._prior.concentration * sparse
         here, is_collapsed, counts = self._start(point), True, np.zeros(4, np.int64)
         is_stiff = self._is_stiff()
+        if discrepancy := self._likelihood.discrepancy:
+            point = discrepancy.draw(sampler, point, here.linear.sd, rng)
+            here = self._collapse(here.x, point, self._likelihood(point))
         stride = _SWEEPS_PER_PROPOSAL if self.size else sweeps
         for done in range(0, sweeps, stride):
             count = min(stride, sweeps - done)

@@ -1,19 +1,17 @@
 """A model as one forest sees it: ``target ~ Normal(sum(design * w[row]), sd)``."""
 
-from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.graph import Variable, ancestors, graph_replace
+from pytensor.graph import Variable, graph_replace
 
+from pymc_mix.bart.discrepancy import Discrepancy, linear_normals
 from pymc_mix.bart.observations import Observations
 from pymc_mix.bart.terms import Term, normal_terms
-from pymc_mix.graphs import interpret
+from pymc_mix.graphs import Point, PointFunction, interpret, read_by
 from pymc_mix.inputs import as_matrix
-
-type Point = Mapping[str, np.ndarray]
 
 MAX_PARTNER_SIZE = 8
 MAX_PARTNERS_TOTAL = 16
@@ -34,11 +32,6 @@ class Data(NamedTuple):
     X: np.ndarray
     model_sd: np.ndarray
     observed: np.ndarray
-
-
-def _read_by(outputs: Sequence[Variable], variables: Sequence[Variable]) -> list[Variable]:
-    used = set(ancestors(outputs))
-    return [var for var in variables if var in used]
 
 
 def _linear_graphs(w: Variable, terms: list[Term]) -> list[Variable]:
@@ -72,14 +65,15 @@ def _other_logp(model: pm.Model, terms: list[Term], partners: list[Variable]) ->
     handled = [term.rv for term in terms]
     parts = [x for x in [*model.basic_RVs, *model.potentials] if x not in handled]
     logps = model.logp(parts, sum=False) if partners else []
-    return pt.add(pt.zeros((), "float64"), *(x.sum() for x in logps if _read_by([x], partners)))
+    return pt.add(pt.zeros((), "float64"), *(x.sum() for x in logps if read_by([x], partners)))
 
 
 class Likelihood:
     """Evaluates `Linear` at any point, computing again only what depends on the point.
 
     `partners` are the small continuous variables in the likelihood, such as a noise sd, an offset
-    or a simulator's parameter. If `joint` is false there are none.
+    or a simulator's parameter. `discrepancy` draws the large ones that are Normal and linear. If
+    `joint` is false there are none of either.
     """
 
     def __init__(
@@ -92,17 +86,16 @@ class Likelihood:
         self._observations = [Observations(term, w, variables) for term in terms]
         graphs = _linear_graphs(w, terms)
         self._all = interpret(variables, graphs)
-        candidates = _read_by(graphs, variables) if joint else []
+        candidates = read_by(graphs, variables) if joint else []
         self.partners = _small_continuous(model, candidates, point)
-        any_forest = {forest: pt.as_tensor(point[forest.name])}  # the rest can read w's shape
-        rest = graph_replace(_other_logp(model, terms, self.partners), any_forest, strict=False)
-        graphs.append(rest)
-        self._moving = [i for i, graph in enumerate(graphs) if _read_by([graph], variables)]
-        inputs = _read_by(graphs, variables)
-        self._arguments = [(str(var.name), var.dtype) for var in inputs]
-        if inputs:
-            options = {"on_unused_input": "ignore", "trust_input": True, **compile_kwargs}
-            self._compiled = pm.compile(inputs, [graphs[i] for i in self._moving], **options)
+        large = [var for var in candidates if var not in self.partners]
+        self.discrepancy = None
+        if linear := linear_normals(model, w, terms, large, point):
+            self.discrepancy = Discrepancy(model, graphs[0], linear, point, compile_kwargs)
+        graphs.append(_other_logp(model, terms, self.partners))
+        self._moving = [i for i, graph in enumerate(graphs) if read_by([graph], variables)]
+        if self._moving:
+            self._compiled = PointFunction(model, [graphs[i] for i in self._moving], compile_kwargs)
 
     def load(self, point: Point) -> Data:
         """Read and check the model's data as they are now."""
@@ -118,7 +111,6 @@ class Likelihood:
         """Evaluate at a point. `load` must have been called."""
         parts = self._fixed.copy()
         if self._moving:
-            arguments = [np.asarray(point[name], dtype) for name, dtype in self._arguments]
-            for i, value in zip(self._moving, self._compiled(*arguments), strict=True):
+            for i, value in zip(self._moving, self._compiled(point), strict=True):
                 parts[i] = np.array(value, order="C")
         return Linear(*parts)

@@ -127,13 +127,17 @@ def _rows(
 
 
 def new_sampler(
-    prior: ForestPrior, X: np.ndarray, model_sd: np.ndarray, observed: np.ndarray
+    prior: ForestPrior, X: np.ndarray, model_sd: np.ndarray, observed: np.ndarray, spare: int = 0
 ) -> Sampler:
-    """Start a forest of single leaves. `observed` gives the row of X behind each observation."""
+    """Start a forest of single leaves.
+
+    `observed` gives the row of X behind each observation. The regression has room for `spare`
+    columns beyond the forest's; pages never used cost no memory.
+    """
     settings = _settings(prior)
     rows = _rows(prior, settings.centre, X, model_sd, observed)
     n, K = len(rows.target), prior.n_models
-    capacity = K * (1 + (prior.max_nodes + prior.m) // 2)  # pages never used cost no memory
+    capacity = K * (1 + (prior.max_nodes + prior.m) // 2) + spare
     return Sampler(
         settings=settings,
         forest=_stumps(prior),

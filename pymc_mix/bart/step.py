@@ -71,7 +71,8 @@ class BARTStep(BlockedStep):
         nearly independent.
     joint : bool
         Whether also to move the likelihood's small continuous variables, such as sigma or an
-        offset, with the leaves integrated out. They keep their own step methods as well.
+        offset, and any Normal coefficients added to the mean, with the leaves integrated out.
+        They keep their own step methods as well.
     model, initial_point, compile_kwargs, rng
         As for PyMC's step methods.
 

@@ -14,10 +14,10 @@ from pymc_mix.bart.columns import INVALID, n_coordinates, weigh, write_intercept
 from pymc_mix.bart.regression import (
     add_multiple,
     clear,
-    dot,
     commit,
     copy,
     copy_candidate,
+    dot,
     draw_coefficients,
     extent,
     log_evidence,
@@ -211,3 +211,20 @@ def refine(s: Sampler, fitted_residual: np.ndarray) -> None:
         q, length = fit.columns[j], extent(fit, j)
         add_multiple(fit.trial, -dot(fit.trial, q, length), q, length)
     _store_leaves(s, s.order, fit.trial[fit.n :], 1.0)
+
+
+@kernel
+def draw_beside(
+    s: Sampler, columns: np.ndarray, mean: np.ndarray, rng: np.random.Generator
+) -> None:
+    """Add columns to the last `collapse`, and replace their prior `mean` with a posterior draw."""
+    fit, start = s.fit, _n_columns(s)
+    stop = start + len(columns)
+    for j in range(len(columns)):
+        clear(fit.columns[start + j], 0, fit.n)
+        copy(columns[j], fit.columns[start + j], columns.shape[1])
+    copy(mean, fit.mean[start:], len(mean))
+    project(fit, start, stop)
+    commit(fit, start, stop)
+    draw_coefficients(fit, stop, rng)
+    copy(fit.mean[start:], mean, len(mean))

@@ -1,5 +1,6 @@
 """Which models the step takes, and that it reads them rightly."""
 
+import arviz as az
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -101,19 +102,48 @@ def test_replicates_and_several_data_sets_give_the_closed_form():
     assert_means(np.hstack([w, (w - mean) ** 2]), np.append(mean, np.diag(cov)))
 
 
-def test_offset_calibration_and_discrepancy_are_sampled_beside_the_forest(line):
+def test_offset_and_calibration_are_recovered_and_converge(problem):
+    outputs, x1 = problem.simulators(problem.X), problem.X[:, :1]
+    with pm.Model():
+        w = mix.BARTWeights("w", problem.X, 2)
+        offset, rate = pm.Normal("offset", 0, 3), pm.Normal("rate", 2.5, 0.3)
+        ripple = 0.5 * (pt.sin(rate * x1) - np.sin(2.7 * x1))
+        mean = (w * (outputs + ripple)).sum(-1) + offset
+        pm.Normal("y", mean, pm.HalfNormal("sigma", 0.5), observed=problem.y + 2)
+        idata = sample(700, chains=2)
+    for name, truth in [("offset", 2), ("rate", 2.7)]:
+        draws = idata.posterior[name]
+        assert abs(draws.mean() - truth) < 4 * draws.std() < 0.4
+        assert az.ess(idata, var_names=[name])[name] > 200
+
+
+def test_a_sigma_for_each_point_is_learned(line):
     x, F, y = line
     with pm.Model():
-        w = mix.BARTWeights("w", x, 2)
-        offset, rate = pm.Normal("offset", 0, 3), pm.Normal("rate", 4.5, 0.5)
-        outputs = pt.sin(rate * x)[:, None] + F - np.sin(5 * x)[:, None]
-        bumps = pm.Normal("bumps", 0, 0.02, shape=w.shape[:1])
-        pm.Normal("y", (w * outputs).sum(-1) + offset + bumps, 0.05, observed=y + 2)
-        idata = sample(500, chains=2)
-    for name, truth in [("offset", 2), ("rate", 5)]:
-        draws = idata.posterior[name]
-        assert abs(draws.mean() - truth) < 3 * draws.std() < 1.5
-    assert mix.check(idata, ["offset", "rate"])["summary"]["converged"].all()
+        sigma = pm.LogNormal("sigma", -3, 1, shape=24)
+        f = (mix.BARTWeights("w", x, 2, k=2) * F).sum(-1)
+        pm.Normal("y", f, sigma, observed=y + 3 * (np.arange(24) == 12))
+        assert sample(200).posterior["sigma"].median(["chain", "draw"]).argmax("sigma_dim_0") == 12
+
+
+def test_discrepancy_is_drawn_with_the_leaves():
+    """Only BARTStep runs here. It moves the linear coefficients, and must leave the others."""
+    basis, prior_sd = RNG.normal(size=(11, 12)), RNG.uniform(0.2, 1, 12)
+    with pm.Model() as model:
+        f = (mix.BARTWeights("w", X, 3, m=2, k=0.5, max_depth=0) * F).sum(-1)
+        smooth = basis @ pm.Normal("smooth", 0.3, prior_sd.reshape(3, 4)).ravel()
+        rough = 2 * pm.Normal("rough", -1, 0.1, shape=f.shape)
+        squared, scaling, shared = (pm.Normal(name, shape=11) for name in ["a", "b", "c"])
+        pm.Poisson("counts", pt.exp(shared), observed=np.ones(11))
+        pm.Normal("y", f * (1 + scaling) + smooth + rough + squared**2 + shared, 0.4, observed=Y)
+    A = np.hstack([F, basis, 2 * np.eye(11)]) / 0.4
+    precision = np.concatenate([np.ones(3), prior_sd**-2, np.full(11, 100)])
+    cov = np.linalg.inv(A.T @ A + np.diag(precision))
+    mean = cov @ (A.T @ Y / 0.4 + precision * np.repeat([1 / 3, 0.3, -1], [3, 12, 11]))
+    points = list(run_step(model, 3000, seed=0))
+    draws = np.array([[*p["w_trees"][96:99], *p["smooth"].ravel(), *p["rough"]] for p in points])
+    assert_means(np.hstack([draws, (draws - mean) ** 2]), np.append(mean, np.diag(cov)))
+    assert not any(points[-1][name].any() for name in "abc")
 
 
 def test_two_forests(line):
@@ -127,6 +157,7 @@ def test_two_forests(line):
     assert idata.posterior["v"].std("draw").min() > 0.01
 
 
+@pytest.mark.filterwarnings("ignore:Gradient not available")
 def test_other_samplers_and_optimisers_fail_loudly(line):
     x, F, y = line
     with pm.Model() as model:
@@ -136,4 +167,4 @@ def test_other_samplers_and_optimisers_fail_loudly(line):
         with pytest.raises(ValueError, match=r"Only mix\.BARTStep can change them"):
             sample(step=pm.Metropolis([model["w_trees"]]))
         with pytest.raises(ValueError, match=r"Only mix\.BARTStep can change them"):
-            pm.find_MAP(progressbar=False, return_inferencedata=True)
+            pm.find_MAP(jitter=False, progressbar=False, return_inferencedata=True)

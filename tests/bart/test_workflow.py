@@ -71,7 +71,13 @@ def test_dims_and_coords(line):
     with pm.Model(coords={"obs": range(24), "simulator": ["near", "far"]}):
         X, outputs = pm.Data("X", x, dims="obs"), pm.Data("F", F, dims=("obs", "simulator"))
         w = mix.BARTWeights("w", X, 2, dims=("obs", "simulator"))
-        pm.Normal("y", pm.Deterministic("f", (w * outputs).sum(-1), dims="obs"), 0.05, observed=y, dims="obs")
+        pm.Normal(
+            "y",
+            pm.Deterministic("f", (w * outputs).sum(-1), dims="obs"),
+            0.05,
+            observed=y,
+            dims="obs",
+        )
         idata = sample()
         pm.set_data({"X": x[:1], "F": F[:1]}, coords={"obs": ["only"]})
         new = pm.sample_posterior_predictive(idata, var_names=["w", "f"], predictions=True)

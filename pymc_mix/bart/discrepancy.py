@@ -1,0 +1,77 @@
+"""Normal coefficients added to the mean beside the forest, such as a latent Gaussian process.
+
+They and the leaves can explain the same wiggles, so taking turns would move both very slowly.
+Given everything else they are more columns of the same regression, and are drawn with it.
+"""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph import Variable, graph_replace, vectorize_graph
+
+from pymc_mix.bart.affine import depends, is_affine
+from pymc_mix.bart.state import Sampler
+from pymc_mix.bart.sweep import draw_beside
+from pymc_mix.bart.terms import Term
+from pymc_mix.graphs import Point, PointFunction, flat_values, with_values
+
+MAX_COEFFICIENTS = 512
+
+
+def linear_normals(
+    model: pm.Model, w: Variable, terms: list[Term], candidates: list[Variable], point: Point
+) -> list[Variable]:
+    """Pick the candidates that are Normal and enter the model only as the weights may."""
+    handled = [term.rv for term in terms]
+    chosen: list[Variable] = []
+    for var in candidates:
+        rv = model.values_to_rvs[var]
+        is_normal = isinstance(rv.owner.op, pm.Normal) and model.rvs_to_transforms[rv] is None
+        if not is_normal or sum(point[v.name].size for v in [*chosen, var]) > MAX_COEFFICIENTS:
+            continue
+        others = [x for x in [*model.basic_RVs, *model.potentials] if x not in [*handled, rv]]
+        elsewhere = model.logp(others, sum=False) if others else []
+        elsewhere += [x for term in terms for x in (term.y, term.sd)]
+        means = [term.mean for term in terms]
+        if not depends(elsewhere, var) and all(is_affine(m, [w, *chosen, var]) for m in means):
+            chosen.append(var)
+    return chosen
+
+
+class Discrepancy:
+    """Draws `variables`, on which the likelihood's `target` depends linearly."""
+
+    def __init__(
+        self,
+        model: pm.Model,
+        target: Variable,
+        variables: list[Variable],
+        point: Point,
+        compile_kwargs: dict,
+    ) -> None:
+        self._names = [str(var.name) for var in variables]
+        self.size = sum(point[name].size for name in self._names)
+        zeros = {var: pt.as_tensor(np.zeros_like(point[var.name])) for var in variables}
+        effects, means, sds = [], [], []
+        for var in variables:
+            value = point[var.name]
+            alone = graph_replace(target, {v: zeros[v] for v in variables if v is not var})
+            units = pt.as_tensor(np.eye(value.size, dtype=var.dtype).reshape(-1, *value.shape))
+            effects.append(graph_replace(target, zeros) - vectorize_graph(alone, {var: units}))
+            rv = model.values_to_rvs[var]
+            mean, sd = model.replace_rvs_by_values(rv.owner.op.dist_params(rv.owner))
+            means.append(pt.second(zeros[var], mean).ravel())
+            sds.append(pt.second(zeros[var], sd).ravel())
+        outputs = [pt.concatenate(parts) for parts in (effects, means, sds)]
+        self._evaluate = PointFunction(model, outputs, compile_kwargs)
+
+    def draw(
+        self, s: Sampler, point: Point, noise_sd: np.ndarray, rng: np.random.Generator
+    ) -> Point:
+        """Return the point with new coefficients, given a forest just collapsed at it."""
+        effects, mean, sd = self._evaluate(point)
+        old = flat_values(point, self._names)
+        columns = np.array(effects * sd[:, None] / noise_sd, float, order="C")
+        change = np.array((mean - old) / sd, float)
+        draw_beside(s, columns, change, rng)
+        return with_values(point, self._names, old + sd * change)
