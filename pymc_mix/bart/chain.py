@@ -43,6 +43,12 @@ def check_data(prior: ForestPrior, data: Data) -> None:
             f"X lies far outside the range that the weights were made for, in column "
             f"{listing(np.flatnonzero(outside))}; build the model on this X, or pass bounds=."
         )
+    spread = np.ptp(X, axis=0)
+    if (shrunk := (spread > 0) & (spread < prior.spread / 100)).any():
+        raise ValueError(
+            f"X spans under 1% of the range that the weights were made for, in column "
+            f"{listing(np.flatnonzero(shrunk))}; build the model on this X."
+        )
     if prior.leaf_means or prior.error_scale:
         if data.model_sd.shape != (len(X), prior.n_models):
             raise ValueError(

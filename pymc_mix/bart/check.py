@@ -115,8 +115,8 @@ def check(idata: xr.DataTree, var_names: str | Sequence[str] = ()) -> xr.DataTre
     if any(failures.values()):
         places = "; ".join(listing(failed) for failed in failures.values() if failed)
         warnings.warn(
-            f"Not converged, worst first: {places}. Sample more draws, or pass "
-            "bart={'sweeps': 40} to pm.sample.",
+            f"Not converged, worst first: {places}. Use more trees (m), more draws, or more "
+            "sweeps, as in pm.sample(bart={'sweeps': 40}).",
             stacklevel=2,
         )
     if np.any(groups.get("sample_stats", xr.Dataset()).get("forest_full", 0)):

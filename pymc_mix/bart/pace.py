@@ -9,7 +9,7 @@ from pymc.step_methods.state import DataClassState, WithSamplingState, dataclass
 UNTUNED_SWEEPS = 4
 MAX_SWEEPS = 20
 _MIN_TUNE = 100
-_FIRST_DRAW_LENGTH = 10
+_FIRST_SWEEPS = 200
 _SWEEPS_PER_CORRELATION_TIME = 0.4
 _WORK_PER_DRAW = 5e5  # rows x trees x simulators x sweeps
 
@@ -46,7 +46,7 @@ class Pace(WithSamplingState):
         The first of tuning is long. NUTS tries huge steps at its start, and they overflow unless
         sigma is by then near its posterior.
         """
-        return _FIRST_DRAW_LENGTH * self._limit if tune and self.count == 0 else self.sweeps
+        return _FIRST_SWEEPS if tune and self.count == 0 else self.sweeps
 
     def _needed(self) -> int:
         draws = np.array(self.seen)

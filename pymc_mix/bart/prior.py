@@ -29,6 +29,7 @@ class ForestPrior:
     m: int
     n_models: int
     bounds: np.ndarray  # (2, inputs)
+    spread: np.ndarray  # (inputs,) the range that X had
     split_prob: np.ndarray  # by depth
     n_cuts: int
     bandwidth: float  # mean width of a gate over its input's range; 0 for hard splits
@@ -143,6 +144,7 @@ def forest_prior(
         m=m,
         n_models=n_models,
         bounds=_bounds(X, bounds),
+        spread=np.ptp(X, axis=0),
         split_prob=split_prob,
         n_cuts=as_count("n_cuts", n_cuts, 1, MAX_CUTS),
         bandwidth=0.0 if hard else bandwidth,

@@ -164,6 +164,7 @@ def data_model(**values):
         ({"measured": Y[1:]}, r"y \(15,\)"),
         ({"X": X[:, :1]}, "X has 1 columns"),
         ({"X": X * 100}, "far outside the range"),
+        ({"X": X / 1000}, "under 1% of the range"),
         ({"model_sd": -SD}, "model_sd must be positive"),
         ({"model_sd": SD[1:]}, r"model_sd has shape \(15, 2\)"),
     ],
