@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 _MAX_LISTED = 5
 
@@ -94,6 +95,16 @@ def as_number(name: str, value: Any, low: float, high: float = math.inf) -> floa
     if not low < float(value) < high:
         raise ValueError(f"{name} must lie strictly between {low:g} and {high:g}, not {value}.")
     return float(value)
+
+
+def labels_of(given: Any, axis: int) -> pd.Index | None:
+    """Return the labels along one axis of a pandas or xarray object, unless they only count."""
+    index = None
+    if isinstance(given, pd.DataFrame | pd.Series) and axis < given.ndim:
+        index = given.axes[axis]
+    elif isinstance(given, xr.DataArray) and axis < given.ndim:
+        index = given.indexes.get(given.dims[axis])
+    return None if index is None or index.equals(pd.RangeIndex(len(index))) else index
 
 
 def as_coordinate(index: pd.Index) -> np.ndarray:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import numba
+import numpy as np
 
 SOURCE_VERSION = zlib.crc32(
     b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
@@ -33,3 +34,12 @@ def inner[F: Callable[..., Any]](function: F) -> F:
     It needs no Python wrapper, which is slow to compile, and counts no references.
     """
     return _compile(function, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+def kernel_seed(rng: np.random.Generator) -> int:
+    """Draw the seed for one call of a kernel, which passes it to ``np.random.seed``.
+
+    In a kernel, ``np.random`` is numba's own generator, not NumPy's global one. A `Generator`
+    argument would be neater, but Ctrl-C crashes the interpreter if it lands while numba unpacks it.
+    """
+    return int(rng.random() * 2**32)

@@ -16,6 +16,7 @@ from pymc_mix.bart.state import new_sampler
 from pymc_mix.bart.sweep import advance, collapse, refine
 from pymc_mix.graphs import Point, flat_values, with_values
 from pymc_mix.inputs import listing, require_finite, require_positive
+from pymc_mix.jit import kernel_seed
 
 MAX_WORK = 200_000_000
 MAX_SIGNAL_TO_NOISE = 1e13
@@ -160,7 +161,13 @@ class Chain:
         for done in range(0, sweeps, stride):
             count = min(stride, sweeps - done)
             evidence = advance(
-                sampler, *here.linear[:3], is_collapsed, count, concentration, counts, rng
+                sampler,
+                *here.linear[:3],
+                is_collapsed,
+                count,
+                concentration,
+                counts,
+                kernel_seed(rng),
             )
             here, is_collapsed = here._replace(evidence=evidence), False
             if self.size:
@@ -172,7 +179,7 @@ class Chain:
         if is_stiff and not is_collapsed:
             here, is_collapsed = self._collapse(*here[:3]), True
         if is_collapsed:
-            advance(sampler, *here.linear[:3], True, 0, concentration, counts, rng)
+            advance(sampler, *here.linear[:3], True, 0, concentration, counts, kernel_seed(rng))
         encoding, turn = np.empty(len(point[self._name])), rng.random()
         encode(sampler, len(self._data.X), turn, encoding)
         if is_stiff:

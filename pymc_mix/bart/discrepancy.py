@@ -14,6 +14,7 @@ from pymc_mix.bart.state import Sampler
 from pymc_mix.bart.sweep import draw_beside
 from pymc_mix.bart.terms import Term
 from pymc_mix.graphs import Point, PointFunction, flat_values, with_values
+from pymc_mix.jit import kernel_seed
 
 MAX_COEFFICIENTS = 512
 
@@ -73,5 +74,5 @@ class Discrepancy:
         old = flat_values(point, self._names)
         columns = np.array(effects * sd[:, None] / noise_sd, float, order="C")
         change = np.array((mean - old) / sd, float)
-        draw_beside(s, columns, change, rng)
+        draw_beside(s, columns, change, kernel_seed(rng))
         return with_values(point, self._names, old + sd * change)

@@ -9,27 +9,28 @@ from pymc_mix.bart.prior import ForestPrior
 from pymc_mix.bart.state import Sampler, new_sampler
 from pymc_mix.bart.sweep import draw_var_prob
 from pymc_mix.bart.tree import copy_nodes, draw_tree
-from pymc_mix.jit import kernel
+from pymc_mix.jit import kernel, kernel_seed
 
 
 @kernel
-def _draw_forest(s: Sampler, concentration: float, rng: np.random.Generator) -> bool:
+def _draw_forest(s: Sampler, concentration: float, seed: int) -> bool:
     """Draw all but the scales. Return False if the forest does not fit."""
+    np.random.seed(seed)
     forest, room = s.forest, s.settings.max_nodes
     if concentration > 0:
-        draw_var_prob(forest, concentration, rng)
+        draw_var_prob(forest, concentration)
     for t in range(len(forest.trees)):
         stop = INVALID
         while stop == INVALID:
-            if not draw_tree(s.proposal, forest.tree_prior, rng) or s.proposal[0].end > room:
+            if not draw_tree(s.proposal, forest.tree_prior) or s.proposal[0].end > room:
                 return False
             stop = write_tree(s, s.proposal, 1.0, 0)
         room -= copy_nodes(s.proposal, 0, s.proposal[0].end, forest.trees[t], 0)
-        forest.bandwidth[t] = draw_bandwidth(rng)
+        forest.bandwidth[t] = draw_bandwidth()
         for j in range(stop):
-            forest.coefficients[t, j] = s.fit.mean[j] + rng.standard_normal()
+            forest.coefficients[t, j] = s.fit.mean[j] + np.random.standard_normal()
     for k in range(len(s.settings.axes)):
-        forest.coefficients[-1, k] = rng.standard_normal()
+        forest.coefficients[-1, k] = np.random.standard_normal()
     return True
 
 
@@ -39,7 +40,7 @@ def draw_forest(
     """Return an encoded draw from the prior. Hard trees need the data to size and centre leaves."""
     sampler = new_sampler(prior, X, model_sd, np.empty(0, np.int64))
     sampler.forest.log_scale[:] = rng.normal(prior.log_scale, prior.log_scale_sd, 2)
-    if not _draw_forest(sampler, prior.concentration, rng):
+    if not _draw_forest(sampler, prior.concentration, kernel_seed(rng)):
         raise ValueError(
             f"A forest drawn from the prior does not fit in max_nodes={prior.max_nodes}; raise "
             "max_nodes or beta."

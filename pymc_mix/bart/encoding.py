@@ -25,8 +25,9 @@ HEADER = 8  # LOG_SCALE takes two places
 SPLIT = 3
 
 _NOT_A_FOREST = (
-    "The trees are not a valid forest. Only mix.BARTStep can change them: use pm.sample(), not an "
-    "optimiser or another sampler, and do not average or round stored trees."
+    "The trees are not a forest in format 1. Only mix.BARTStep can change them: use pm.sample(), "
+    "not an optimiser or another sampler, and do not average or round stored trees. If a newer "
+    "pymc-mix stored them, upgrade."
 )
 
 
@@ -122,8 +123,6 @@ def unroll(encoding: np.ndarray) -> np.ndarray:
     run = np.empty(length)
     for i in range(length):
         run[i] = ring[start + i - len(ring)]
-    if _is_count(run[VERSION], FORMAT_VERSION + 1, 1000):
-        raise ValueError("The trees are in a newer format than this pymc-mix reads; upgrade it.")
     if run[VERSION] != FORMAT_VERSION or not _is_forest(run):
         raise ValueError(_NOT_A_FOREST)
     return run

@@ -62,8 +62,8 @@ def _nth(tree: np.ndarray, kind: int, rank: int) -> int:
 
 
 @inner
-def _choose(tree: np.ndarray, kind: int, rng: np.random.Generator) -> int:
-    return _nth(tree, kind, pick(rng, _count(tree, kind)))
+def _choose(tree: np.ndarray, kind: int) -> int:
+    return _nth(tree, kind, pick(_count(tree, kind)))
 
 
 @inner
@@ -74,13 +74,13 @@ def _log_grow_ratio(big: np.ndarray, twig: int, prior: TreePrior) -> float:
 
 
 @inner
-def _grow(old: np.ndarray, new: np.ndarray, prior: TreePrior, rng: np.random.Generator) -> float:
-    node = _choose(old, _LEAVES, rng)
+def _grow(old: np.ndarray, new: np.ndarray, prior: TreePrior) -> float:
+    node = _choose(old, _LEAVES)
     if split_probability(old, node, prior) == 0:
         return NO_MOVE
     if old[0].end + 2 > len(new):
         return TOO_LARGE
-    draw_rule(new, node, prior, rng)
+    draw_rule(new, node, prior)
     new[node + 1].var = new[node + 2].var = LEAF
     copy_nodes(old, node + 1, old[0].end, new, node + 3)
     link(new, prior.n_cuts)
@@ -88,37 +88,37 @@ def _grow(old: np.ndarray, new: np.ndarray, prior: TreePrior, rng: np.random.Gen
 
 
 @inner
-def _prune(old: np.ndarray, new: np.ndarray, prior: TreePrior, rng: np.random.Generator) -> float:
-    node = _choose(old, _TWIGS, rng)
+def _prune(old: np.ndarray, new: np.ndarray, prior: TreePrior) -> float:
+    node = _choose(old, _TWIGS)
     new[node].var = LEAF
     copy_nodes(old, node + 3, old[0].end, new, node + 1)
     return -_log_grow_ratio(old, node, prior)
 
 
 @inner
-def _change(old: np.ndarray, new: np.ndarray, prior: TreePrior, rng: np.random.Generator) -> float:
-    node = _choose(old, _SPLITS, rng)
-    draw_rule(new, node, prior, rng)
+def _change(old: np.ndarray, new: np.ndarray, prior: TreePrior) -> float:
+    node = _choose(old, _SPLITS)
+    draw_rule(new, node, prior)
     return math.log(rule_probability(old, node, prior) / rule_probability(new, node, prior))
 
 
 @inner
-def _perturb(old: np.ndarray, new: np.ndarray, prior: TreePrior, rng: np.random.Generator) -> float:
+def _perturb(old: np.ndarray, new: np.ndarray, prior: TreePrior) -> float:
     """Shift a cut. The distance is log-uniform, since no one distance suits every split."""
-    node = _choose(old, _SPLITS, rng)
+    node = _choose(old, _SPLITS)
     low, high = cuts_left(old, node, old[node].var, prior.n_cuts)
-    distance = int((1 + 0.3 * (high - low)) ** rng.random())
-    new[node].cut += distance if rng.random() < 0.5 else -distance
+    distance = int((1 + 0.3 * (high - low)) ** np.random.random())
+    new[node].cut += distance if np.random.random() < 0.5 else -distance
     return 0.0
 
 
 @inner
-def _rotate(old: np.ndarray, new: np.ndarray, rng: np.random.Generator) -> float:
+def _rotate(old: np.ndarray, new: np.ndarray) -> float:
     """Lift a split above its parent: ((a, b), c) becomes (a, (b, c)), or the reverse."""
     n_splits = n_leaves(old, 0) - 1
     if n_splits < 2:
         return NO_MOVE
-    child = _nth(old, _SPLITS, 1 + pick(rng, n_splits - 1))
+    child = _nth(old, _SPLITS, 1 + pick(n_splits - 1))
     parent = old[child].parent
     new[parent] = old[child]
     if child == parent + 1:
@@ -129,14 +129,14 @@ def _rotate(old: np.ndarray, new: np.ndarray, rng: np.random.Generator) -> float
 
 
 @inner
-def draw_bandwidth(rng: np.random.Generator) -> float:
+def draw_bandwidth() -> float:
     """Draw a tree's relative bandwidth from its prior."""
-    return rng.standard_gamma(BANDWIDTH_SHAPE) / BANDWIDTH_SHAPE
+    return np.random.standard_gamma(BANDWIDTH_SHAPE) / BANDWIDTH_SHAPE
 
 
 @inner
-def _choose_move(hard: bool, rng: np.random.Generator) -> int:
-    move, rest = 0, rng.random() * (1 - hard * _CHANCES[_RESIZE])
+def _choose_move(hard: bool) -> int:
+    move, rest = 0, np.random.random() * (1 - hard * _CHANCES[_RESIZE])
     while move < _RESIZE and rest >= _CHANCES[move]:
         rest -= _CHANCES[move]
         move += 1
@@ -145,35 +145,30 @@ def _choose_move(hard: bool, rng: np.random.Generator) -> int:
 
 @inner
 def propose(
-    old: np.ndarray,
-    bandwidth: float,
-    new: np.ndarray,
-    prior: TreePrior,
-    hard: bool,
-    rng: np.random.Generator,
+    old: np.ndarray, bandwidth: float, new: np.ndarray, prior: TreePrior, hard: bool
 ) -> tuple[float, float]:
     """Write a linked proposal to `new`.
 
     Return its log acceptance ratio apart from the likelihood, and its bandwidth.
     """
-    move = _choose_move(hard, rng)
+    move = _choose_move(hard)
     if move == _REDRAW:  # a draw from the prior: only the likelihood decides
-        return 0.0 if draw_tree(new, prior, rng) else TOO_LARGE, draw_bandwidth(rng)
+        return 0.0 if draw_tree(new, prior) else TOO_LARGE, draw_bandwidth()
     copy_nodes(old, 0, old[0].end, new, 0)
     if move == _GROW:
-        log_ratio = _grow(old, new, prior, rng)
+        log_ratio = _grow(old, new, prior)
     elif old[0].var == LEAF:
         log_ratio = NO_MOVE
     elif move == _PRUNE:
-        log_ratio = _prune(old, new, prior, rng)
+        log_ratio = _prune(old, new, prior)
     elif move == _CHANGE:
-        log_ratio = _change(old, new, prior, rng)
+        log_ratio = _change(old, new, prior)
     elif move == _PERTURB:
-        log_ratio = _perturb(old, new, prior, rng)
+        log_ratio = _perturb(old, new, prior)
     elif move == _ROTATE:
-        log_ratio = _rotate(old, new, rng)
+        log_ratio = _rotate(old, new)
     else:
-        step = 0.8 * rng.standard_normal()
+        step = 0.8 * np.random.standard_normal()
         resized = bandwidth * math.exp(step)
         return BANDWIDTH_SHAPE * (step - resized + bandwidth), resized
     if not math.isinf(log_ratio):

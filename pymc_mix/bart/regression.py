@@ -192,9 +192,9 @@ def copy_candidate(source: Regression, start: int, out: Regression, at: int, cou
 
 
 @inner
-def draw_coefficients(fit: Regression, count: int, rng: np.random.Generator) -> None:
+def draw_coefficients(fit: Regression, count: int) -> None:
     """Move the residual to a posterior draw, and replace `mean` with the drawn coefficients."""
     for j in range(count):
-        add_multiple(fit.residual, rng.standard_normal(), fit.columns[j], extent(fit, j))
+        add_multiple(fit.residual, np.random.standard_normal(), fit.columns[j], extent(fit, j))
     add_multiple(fit.mean, -1.0, fit.residual[fit.n :], count)
     clear(fit.residual, fit.n, extent(fit, count))

@@ -159,7 +159,14 @@ class BARTStep(BlockedStep):
         """Return the next point and its statistics."""
         chain, sweeps = self._chain, self.pace.next_sweeps(self.tune)
         sparse = not self.tune or self.pace.count >= self.sparse_from
-        here, counts = chain.step(point, sweeps, sparse, self.proposal, self.tune, self.rng)
+        try:
+            here, counts = chain.step(point, sweeps, sparse, self.proposal, self.tune, self.rng)
+        except SystemError as error:
+            # Numba wraps a Ctrl-C that lands as it returns, and PyMC would then drop the draws.
+            cause: BaseException = error
+            while cause.__cause__ is not None:
+                cause = cause.__cause__
+            raise cause from None
         if self.tune:
             partners = here.x[self._prior.n_learned_scales :]
             self.pace.learn(np.concatenate([here.point[self._name][:N_PROBES], partners]))

@@ -47,7 +47,7 @@ def n_nodes(forest: Forest) -> int:
 
 
 @inner
-def draw_var_prob(forest: Forest, concentration: float, rng: np.random.Generator) -> None:
+def draw_var_prob(forest: Forest, concentration: float) -> None:
     """Draw the inputs' chances of being split on, under Linero's (2018) Dirichlet prior."""
     chances = forest.tree_prior.var_prob
     for var in range(len(chances)):
@@ -59,14 +59,14 @@ def draw_var_prob(forest: Forest, concentration: float, rng: np.random.Generator
                 chances[tree[node].var] += 1
     total = 0.0
     for var in range(len(chances)):
-        chances[var] = rng.standard_gamma(chances[var]) + 1e-100  # a gamma draw can underflow
+        chances[var] = np.random.standard_gamma(chances[var]) + 1e-100  # a gamma draw can underflow
         total += chances[var]
     for var in range(len(chances)):
         chances[var] /= total
 
 
 @inner
-def _visit(s: Sampler, t: int, start: int, counts: np.ndarray, rng: np.random.Generator) -> int:
+def _visit(s: Sampler, t: int, start: int, counts: np.ndarray) -> int:
     """Move one tree and add it to the regression; return where its columns stop."""
     forest, fit, tree = s.forest, s.fit, s.forest.trees[t]
     stop = write_tree(s, tree, forest.bandwidth[t], start)
@@ -77,7 +77,7 @@ def _visit(s: Sampler, t: int, start: int, counts: np.ndarray, rng: np.random.Ge
     room = s.settings.max_nodes - n_nodes(forest) + tree[0].end
     for _ in range(PROPOSALS_PER_VISIT):
         log_ratio, bandwidth = moves.propose(
-            tree, forest.bandwidth[t], s.proposal, forest.tree_prior, s.settings.hard, rng
+            tree, forest.bandwidth[t], s.proposal, forest.tree_prior, s.settings.hard
         )
         if log_ratio == moves.NO_MOVE:
             continue
@@ -90,7 +90,7 @@ def _visit(s: Sampler, t: int, start: int, counts: np.ndarray, rng: np.random.Ge
             continue
         project(fit, start, new_stop)
         new_evidence = score(fit, start, new_stop)
-        if new_evidence - evidence + log_ratio > -rng.standard_exponential():
+        if new_evidence - evidence + log_ratio > -np.random.standard_exponential():
             counts[ACCEPTED] += 1
             evidence, stop, forest.bandwidth[t] = new_evidence, new_stop, bandwidth
             copy_nodes(s.proposal, 0, s.proposal[0].end, tree, 0)
@@ -101,9 +101,9 @@ def _visit(s: Sampler, t: int, start: int, counts: np.ndarray, rng: np.random.Ge
 
 
 @inner
-def _draw_leaves(s: Sampler, block: np.ndarray, stop: int, rng: np.random.Generator) -> None:
+def _draw_leaves(s: Sampler, block: np.ndarray, stop: int) -> None:
     """Draw the intercept and the leaves of the trees in the regression, and empty it."""
-    draw_coefficients(s.fit, stop, rng)
+    draw_coefficients(s.fit, stop)
     _store_leaves(s, block, s.fit.mean, 0.0)
 
 
@@ -126,11 +126,11 @@ def _n_columns(s: Sampler) -> int:
 
 
 @inner
-def _sweep(s: Sampler, counts: np.ndarray, rng: np.random.Generator) -> float:
+def _sweep(s: Sampler, counts: np.ndarray) -> float:
     """Move every tree. Return the log evidence, or NaN if no one block held the whole forest."""
     order, fit, m = s.order, s.fit, len(s.order)
     for i in range(m):
-        j = i + pick(rng, m - i)
+        j = i + pick(m - i)
         order[i], order[j] = order[j], order[i]
     i, evidence = 0, math.nan
     while i < m:
@@ -141,11 +141,11 @@ def _sweep(s: Sampler, counts: np.ndarray, rng: np.random.Generator) -> float:
         # Where a block ends depends only on trees already moved, which later moves condition on.
         while i < m and (i == first or stop < BLOCK_COLUMNS):
             s.first_column[order[i]] = stop
-            stop = _visit(s, order[i], stop, counts, rng)
+            stop = _visit(s, order[i], stop, counts)
             i += 1
         if i - first == m:
             evidence = log_evidence(fit, stop)
-        _draw_leaves(s, order[first:i], stop, rng)
+        _draw_leaves(s, order[first:i], stop)
     return evidence
 
 
@@ -179,22 +179,23 @@ def advance(
     sweeps: int,
     concentration: float,
     counts: np.ndarray,
-    rng: np.random.Generator,
+    seed: int,
 ) -> float:
     """Sweep, and return what `collapse` would, or NaN if that is not known.
 
     The leaves are first drawn from the last `collapse` if `is_collapsed`. If not, they stand as
     the last call left them, and the likelihood must be the one it had.
     """
+    np.random.seed(seed)
     normaliser, evidence = weigh(s, target, design, sd), math.nan
     if is_collapsed:
-        _draw_leaves(s, s.order, _n_columns(s), rng)
+        _draw_leaves(s, s.order, _n_columns(s))
     else:
         copy(s.kept.residual, s.fit.residual, len(s.fit.residual))
     for _ in range(sweeps):
         if concentration > 0:
-            draw_var_prob(s.forest, concentration, rng)
-        evidence = _sweep(s, counts, rng)
+            draw_var_prob(s.forest, concentration)
+        evidence = _sweep(s, counts)
     copy(s.fit.residual, s.kept.residual, len(s.fit.residual))
     counts[NODES] = n_nodes(s.forest)
     return normaliser + evidence
@@ -214,10 +215,9 @@ def refine(s: Sampler, fitted_residual: np.ndarray) -> None:
 
 
 @kernel
-def draw_beside(
-    s: Sampler, columns: np.ndarray, mean: np.ndarray, rng: np.random.Generator
-) -> None:
+def draw_beside(s: Sampler, columns: np.ndarray, mean: np.ndarray, seed: int) -> None:
     """Add columns to the last `collapse`, and replace their prior `mean` with a posterior draw."""
+    np.random.seed(seed)
     fit, start = s.fit, _n_columns(s)
     stop = start + len(columns)
     for j in range(len(columns)):
@@ -226,5 +226,5 @@ def draw_beside(
     copy(mean, fit.mean[start:], len(mean))
     project(fit, start, stop)
     commit(fit, start, stop)
-    draw_coefficients(fit, stop, rng)
+    draw_coefficients(fit, stop)
     copy(fit.mean[start:], mean, len(mean))

@@ -39,9 +39,9 @@ class TreePrior(NamedTuple):
 
 
 @inner
-def pick(rng: np.random.Generator, count: int) -> int:
+def pick(count: int) -> int:
     """Draw uniformly from ``range(count)``."""
-    return int(rng.random() * count)
+    return int(np.random.random() * count)
 
 
 @inner
@@ -114,21 +114,21 @@ def split_probability(tree: np.ndarray, node: int, prior: TreePrior) -> float:
 
 
 @inner
-def draw_rule(tree: np.ndarray, node: int, prior: TreePrior, rng: np.random.Generator) -> None:
+def draw_rule(tree: np.ndarray, node: int, prior: TreePrior) -> None:
     """Draw the input and the cut of a node that can split from their prior."""
     n_inputs = len(prior.var_prob)
     while True:
         if tree[node].spent:
-            var = pick(rng, n_inputs)
+            var = pick(n_inputs)
         else:
-            var, rest = 0, rng.random()
+            var, rest = 0, np.random.random()
             while var < n_inputs - 1 and rest >= prior.var_prob[var]:
                 rest -= prior.var_prob[var]
                 var += 1
         low, high = cuts_left(tree, node, var, prior.n_cuts)
         if low < high:
             tree[node].var = var
-            tree[node].cut = low + pick(rng, high - low)
+            tree[node].cut = low + pick(high - low)
             return
 
 
@@ -143,14 +143,14 @@ def rule_probability(tree: np.ndarray, node: int, prior: TreePrior) -> float:
 
 
 @inner
-def draw_tree(tree: np.ndarray, prior: TreePrior, rng: np.random.Generator) -> bool:
+def draw_tree(tree: np.ndarray, prior: TreePrior) -> bool:
     """Draw a linked tree from the prior. Return False if it does not fit the array."""
     parent = -1
     for node in range(len(tree)):
         _attach(tree, node, parent, prior.n_cuts)
         tree[node].var = LEAF
-        if rng.random() < split_probability(tree, node, prior):
-            draw_rule(tree, node, prior, rng)
+        if np.random.random() < split_probability(tree, node, prior):
+            draw_rule(tree, node, prior)
         parent = _close(tree, node)
         if parent < 0:
             return True

@@ -8,7 +8,6 @@ import pandas as pd
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-import xarray as xr
 from pytensor.graph import Variable, ancestors
 from pytensor.tensor import TensorVariable
 
@@ -17,7 +16,7 @@ from pymc_mix.bart.ops import DrawForest, Forest, ForestWeights
 from pymc_mix.bart.precision import precision_weights
 from pymc_mix.bart.prior import forest_prior
 from pymc_mix.graphs import interpret
-from pymc_mix.inputs import as_coordinate, as_count, as_matrix, require_positive
+from pymc_mix.inputs import as_coordinate, as_count, as_matrix, labels_of, require_positive
 
 
 def _data(name: str, given: Any, model: pm.Model) -> tuple[TensorVariable, np.ndarray]:
@@ -33,16 +32,6 @@ def _data(name: str, given: Any, model: pm.Model) -> tuple[TensorVariable, np.nd
     return tensor[:, None] if tensor.ndim == 1 else tensor, value
 
 
-def _labels(given: Any, axis: int) -> pd.Index | None:
-    """Return the labels along one axis of a pandas or xarray object, unless they only count."""
-    index = None
-    if isinstance(given, pd.DataFrame | pd.Series) and axis < given.ndim:
-        index = given.axes[axis]
-    elif isinstance(given, xr.DataArray) and axis < given.ndim:
-        index = given.indexes.get(given.dims[axis])
-    return None if index is None or index.equals(pd.RangeIndex(len(index))) else index
-
-
 def _dims(
     name: str, dims: Any, X: Any, model_sd: Any, shape: tuple[int, int], model: pm.Model
 ) -> tuple[str | None, ...]:
@@ -53,7 +42,7 @@ def _dims(
     indexed = all(isinstance(table, pd.DataFrame | pd.Series) for table in (X, model_sd))
     if indexed and not X.index.equals(model_sd.index):
         raise ValueError("X and model_sd have different indexes; use model_sd.loc[X.index].")
-    for axis, labels in enumerate([_labels(X, 0), _labels(model_sd, 1)]):
+    for axis, labels in enumerate([labels_of(X, 0), labels_of(model_sd, 1)]):
         if dims[axis] is None and labels is not None:
             dims[axis] = model.name_for(f"{name}_{('row', 'model')[axis]}")
         dim = dims[axis]

@@ -4,9 +4,8 @@ import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from pymc_mix.inputs import as_matrix, as_number
+from pymc_mix.inputs import as_matrix, as_number, labels_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,12 +36,12 @@ def plotted_inputs(X: Any, n_rows: int) -> Inputs:
             f"X varies in {len(varies)} columns, and a plot shows one or two; predict on a slice "
             "that holds the others constant."
         )
-    if isinstance(X, pd.DataFrame):
-        names = [str(name) for name in X.columns[varies]]
-    elif isinstance(X, pd.Series) and X.name is not None:
-        names = [str(X.name)]
+    if (columns := labels_of(X, 1)) is not None:
+        names = [str(name) for name in columns[varies]]
+    elif values.shape[1] == 1:
+        names = [str(getattr(X, "name", None) or "x")]
     else:
-        names = ["x"] if values.shape[1] == 1 else [f"x{column + 1}" for column in varies]
+        names = [f"x{column + 1}" for column in varies]
     return Inputs(values[:, varies], names, varies)
 
 

@@ -79,7 +79,7 @@ def test_newer_format_is_named():
     _, X, encoding = prior_draw(dict(n_models=2), 0)
     ring = encoding[N_PROBES:]
     ring[~np.isnan(ring) & np.isnan(np.roll(ring, 1))] = 2
-    with pytest.raises(ValueError, match="newer format"):
+    with pytest.raises(ValueError, match="newer pymc-mix"):
         evaluate(encoding, X, NO_SD, 2)
 
 

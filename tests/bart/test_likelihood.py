@@ -166,5 +166,5 @@ def test_other_samplers_and_optimisers_fail_loudly(line):
             sample(nuts_sampler="nutpie")
         with pytest.raises(ValueError, match=r"Only mix\.BARTStep can change them"):
             sample(step=pm.Metropolis([model["w_trees"]]))
-        with pytest.raises(ValueError, match=r"Only mix\.BARTStep can change them"):
+        with pytest.warns(UserWarning, match=r"Only mix\.BARTStep can change them"):
             pm.find_MAP(jitter=False, progressbar=False, return_inferencedata=True)

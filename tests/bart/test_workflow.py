@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import textwrap
-import threading
 
 import arviz as az
 import numpy as np
@@ -129,20 +128,37 @@ def test_a_second_process_compiles_no_kernel():
     assert not any("saved" in line for line in log)
 
 
-@pytest.mark.parametrize("delay", [0.01, 0.013, 0.02, 0.027])
-def test_ctrl_c_keeps_the_draws_so_far(problem, delay):
-    def interrupt_soon(trace, draw):
-        if draw.draw_idx == 40:
-            threading.Timer(delay, signal.raise_signal, [signal.SIGINT]).start()
+@pytest.mark.parametrize("cores", [1, 2])
+def test_ctrl_c_keeps_the_draws_so_far(problem, cores):
+    def interrupt(trace, draw):
+        if draw.draw_idx == 60:
+            raise KeyboardInterrupt
 
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        idata = sample(5000, tune=20, model=build(problem), callback=interrupt_soon)
-    finally:
-        signal.signal(signal.SIGINT, previous)
-    assert 20 < idata.posterior.sizes["draw"] < 5000
+    idata = sample(5000, tune=20, model=build(problem), callback=interrupt, chains=2, cores=cores)
+    assert 10 < idata.posterior.sizes["draw"] < 50
     last = idata.posterior.isel(chain=0, draw=-1)
     np.testing.assert_allclose(last["w"], forest_at(last["w_trees"], problem.X), atol=1e-10)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs interval timers")
+def test_an_interrupt_at_any_moment_is_only_an_interrupt():
+    code = """
+        import signal, numpy as np, pymc as pm, pymc_mix as mix
+        with pm.Model() as model:
+            w = mix.BARTWeights("w", np.arange(9), n_models=2, m=2)
+            pm.Normal("y", w.sum(-1), pm.HalfNormal("sigma"), observed=np.arange(9))
+            step, point = mix.BARTStep(), model.initial_point()
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for delay in np.linspace(1e-4, 2e-3, 1500):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, delay)
+                for _ in range(5000):
+                    point, _ = step.step(point)
+                raise SystemExit("An interrupt was swallowed.")
+            except KeyboardInterrupt:
+                pass
+    """
+    run_python(code)
 
 
 def test_step_made_before_set_data_uses_the_new_data(line):

@@ -1,0 +1,42 @@
+"""The tutorials, the demo, and the code in the README and the guide all run."""
+
+import re
+from pathlib import Path
+
+import arviz as az
+import demo
+import matplotlib.pyplot as plt
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+import pymc_mix as mix
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.ipynb")), ids=lambda path: path.stem)
+def test_notebook_runs(path):
+    notebook = NotebookClient(nbformat.read(path, 4), timeout=600).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert sum("image/png" in output.get("data", ()) for output in outputs) >= 3
+    assert "RMSE" in "".join(output.get("text", "") for output in outputs)
+
+
+@pytest.mark.filterwarnings("ignore:Not converged")  # R-hat passes 1.01 by chance now and then
+def test_readme_and_guide(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for page in ["README.md", "docs/mixing.md"]:
+        for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S):
+            exec(block, names)
+    plt.close("all")
+    assert names["again"].predictions["f"].shape[-1] == 200
+
+
+def test_demo(tmp_path, capsys):
+    demo.main(tmp_path)
+    printed = capsys.readouterr().out
+    assert all(word in printed for word in ["RMSE", "Coverage", "R-hat", "ESS"])
+    assert len(list(tmp_path.glob("*.png"))) == 4
+    assert mix.check(az.from_netcdf(tmp_path / "result.nc"))["summary"]["max_r_hat"].max() < 1.03
