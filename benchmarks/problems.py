@@ -1,7 +1,7 @@
 """Mixing problems with a known truth: two from the literature, the rest made to stress defaults."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import factorial, gamma
 
@@ -56,6 +56,17 @@ def taylor_2d(seed, cells=(10, 8)):
     corners = np.indices(cells).reshape(2, -1)
     X = ((corners + rng.uniform(size=corners.shape)).T / cells * 2 - 1) * np.pi
     return _measured(rng, X, _square(-np.pi, np.pi, 50), _sin_plus_cos, _taylor_pair, 0.1)
+
+
+def informed_2d(seed):
+    """The 2-D problem, with the first terms left out of each series as its error."""
+
+    def model_sd(X):
+        terms = [(np.pi, [9, 12]), (-np.pi, [15, 8])]
+        sizes = [(X - a) ** powers / [factorial(j) for j in powers] for a, powers in terms]
+        return np.linalg.norm(sizes, axis=-1).T + 1e-6
+
+    return replace(taylor_2d(seed), model_sd=model_sd)
 
 
 def honda(seed, order=2):
@@ -154,6 +165,7 @@ PROBLEMS = {
     "taylor_2d": taylor_2d,
     "honda_2": partial(honda, order=2),
     "honda_4": partial(honda, order=4),
+    "informed_2d": informed_2d,
     "jump": jump,
     "four_simulators": four_simulators,
     "irrelevant_inputs": irrelevant_inputs,

@@ -63,8 +63,10 @@ class Observations:
             shapes += [f"{label} {array.shape}" for label, array in named if array.size > 1]
             mean = self._mean(zeros, *values)
             np.broadcast_to(mean + sd, y.shape)
-            if any(arrays[i].shape[-1] > zeros.shape[1] for i in self._factors):
-                raise ValueError("One column of weights would broadcast against several.")
+            factors, K = [arrays[i] for i in self._factors if arrays[i].size > 1], zeros.shape[1]
+            has_k_columns = any(array.shape[-1] == K for array in arrays)
+            if any(F.shape[-1] > K or not has_k_columns for F in factors):
+                raise ValueError("A single column would broadcast against several.")
         except (ValueError, AssertionError, IndexError) as error:
             raise ValueError(f"Shapes do not match: {', '.join(shapes)}. {advice}") from error
         require_finite(self._name, y)

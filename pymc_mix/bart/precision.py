@@ -4,7 +4,7 @@ import numpy as np
 
 from pymc_mix.jit import kernel
 
-_MIN_GAIN = 0.05
+_MIN_ERROR = 1e-5
 """Lets the data overrule a simulator that claims to be exact."""
 
 
@@ -30,12 +30,14 @@ def precision_weights(model_sd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def base_and_gain(model_sd: np.ndarray, error_scale: float) -> tuple[np.ndarray, np.ndarray]:
     """Return the (n, K) terms of ``w = base + gain * forest``.
 
-    The gain falls with a simulator's precision weight, so that a diverging one stays switched
-    off, and with the error of the mix, relative to `error_scale`, since less needs correcting.
+    The gain is proportional to the precision weight. So a diverging simulator stays off, and a
+    smooth forest can turn them all off where all are wrong, however sharply `base` switches. It
+    also falls gently with the error of the mix, relative to `error_scale`: less needs correcting.
     """
     base, mixed_sd = precision_weights(model_sd)
     gain = np.empty(base.shape)
     for row in range(len(base)):
+        need = (_MIN_ERROR + mixed_sd[row] / error_scale) ** 0.25
         for k in range(base.shape[1]):
-            gain[row, k] = (base[row, k] * (_MIN_GAIN**2 + mixed_sd[row] / error_scale)) ** 0.5
+            gain[row, k] = base[row, k] * need
     return base, gain

@@ -79,7 +79,7 @@ def exact_posterior(p, m, n_cuts, split, k, max_depth=9, min_leaf=1, sparse=Fals
         shares = model_sd**-2 / (model_sd**-2).sum(1, keepdims=True)
         mixed_sd = (model_sd**-2).sum(1, keepdims=True) ** -0.5
         if not hard:
-            base, gain = shares, np.sqrt(shares * (0.05**2 + mixed_sd / mixed_sd.max()))
+            base, gain = shares, shares * (1e-5 + mixed_sd / mixed_sd.max()) ** 0.25
     D = F * gain
     totals, mean_w = Counter(), 0
     for forest in itertools.product(list(all_trees([(0, n_cuts)] * p, 0, max_depth)), repeat=m):

@@ -121,6 +121,7 @@ BAD = [
     (dict(sigma=spoiled(np.ones(16), 0)), "sigma of y must be positive.*rows 3, 7"),
     (dict(n_models=1), r"Shapes do not match: the weights \(16, 1\), F.*\(16, 2\)"),
     (dict(n_models=1, F=F[:, 0]), "Shapes do not match"),
+    (dict(F=F[:, :1]), r"the weights \(16, 2\), F.*\(16, 1\)"),
     (dict(n_models=None), "needs n_models"),
     (dict(n_models=0), "n_models must be at least 1"),
     (dict(model_sd=spoiled(SD, 0)), "model_sd must be positive, but is not at rows 3, 7"),
