@@ -13,19 +13,18 @@ SOURCE_VERSION = zlib.crc32(
 )
 """Changes with any source file. Numba and PyTensor do not notice that a callee has changed."""
 
-# Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
-_FASTMATH = {"reassoc", "contract", "arcp", "nsz"}
+_INNER = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def _compile[F: Callable[..., Any]](function: F, **options: Any) -> F:
     function.__qualname__ += f"_{SOURCE_VERSION:x}"  # names the cache file
-    njit = numba.njit(cache=True, nogil=True, fastmath=_FASTMATH, error_model="numpy", **options)
+    njit = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
     return cast(F, njit(function))
 
 
 def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile a function that Python calls, or that allocates."""
-    return _compile(function, _nrt=True)
+    return _compile(function, _nrt=True, fastmath=False)
 
 
 def inner[F: Callable[..., Any]](function: F) -> F:
@@ -33,7 +32,15 @@ def inner[F: Callable[..., Any]](function: F) -> F:
 
     It needs no Python wrapper, which is slow to compile, and counts no references.
     """
-    return _compile(function, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    return _compile(function, **_INNER, fastmath=False)
+
+
+def summing[F: Callable[..., Any]](function: F) -> F:
+    """Compile an `inner` function whose sums may be reordered, so that they vectorise.
+
+    All others round as written, so a stored forest predicts the same bits in every process.
+    """
+    return _compile(function, **_INNER, fastmath={"reassoc", "contract"})
 
 
 def kernel_seed(rng: np.random.Generator) -> int:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymc_mix.jit import inner
+from pymc_mix.jit import inner, summing
 
 LANES = 8
 """Loops run over whole multiples of this, padded with zeros, to stay in vector code."""
@@ -62,7 +62,7 @@ def extent(fit: Regression, count: int) -> int:
     return fit.n + (count + 2 + LANES) // LANES * LANES
 
 
-@inner
+@summing
 def dot(a: np.ndarray, b: np.ndarray, length: int) -> float:
     """Return the dot product of the first `length` entries."""
     total = 0.0
@@ -93,7 +93,7 @@ def clear(out: np.ndarray, start: int, stop: int) -> None:
         tail[i] = 0.0
 
 
-@inner
+@summing
 def _project_pair(fit: Regression, count: int, u: np.ndarray, v: np.ndarray) -> None:
     """Take the first `count` columns out of `u` and `v`. A sweep spends most of its time here.
 
@@ -166,8 +166,9 @@ def score(fit: Regression, start: int, stop: int) -> float:
             q = fit.columns[earlier]
             add_multiple(column, -dot(column, q, length), q, length)
         norm = math.sqrt(dot(column, column, length))
+        shrink = 1 / norm
         for i in range(length):
-            column[i] /= norm
+            column[i] *= shrink
         add_multiple(trial, -dot(trial, column, length), column, length)
         fit.log_norm[j] = math.log(norm)
     return _evidence(fit, trial, start, stop)

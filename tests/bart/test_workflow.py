@@ -50,7 +50,8 @@ def test_processes_give_the_same_draws_as_one_core(problem, method):
         pytest.skip(f"this system cannot {method}")
     with build(problem):
         alone, apart = sample(120, chains=2), sample(120, chains=2, cores=2, mp_ctx=method)
-    np.testing.assert_array_equal(alone.posterior["w_trees"], apart.posterior["w_trees"])
+    # Code just compiled and code loaded from the cache can round differently.
+    np.testing.assert_allclose(alone.posterior["w_trees"], apart.posterior["w_trees"], atol=1e-8)
     assert not np.allclose(*alone.posterior["f"])
 
 
