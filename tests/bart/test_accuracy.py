@@ -11,22 +11,24 @@ import pymc_mix as mix
 
 
 def mean_scores(name, seeds):
-    scores = []
+    """Return the mean RMSE and coverage, and each seed's largest R-hat of f."""
+    scores, r_hats = [], []
     for seed in seeds:
         problem = PROBLEMS[name](seed)
         model = build(problem)
         idata = pm.sample(model=model, chains=2, cores=1, random_seed=seed, quiet=True)
         f = predict(problem, model, idata, problem.X_test)["predictions"]["f"]
         scores.append(accuracy(f, problem.truth(problem.X_test)))
-        assert az.rhat(idata, var_names=["f"])["f"].max() < 1.02  # 1.01 is passed by chance
-    return np.mean(scores, axis=0)
+        r_hats.append(float(az.rhat(idata, var_names=["f"])["f"].max()))
+    return *np.mean(scores, axis=0), r_hats
 
 
 @pytest.mark.slow
 def test_2d_problem():
-    rmse, coverage = mean_scores("taylor_2d", range(5))
+    rmse, coverage, r_hats = mean_scores("taylor_2d", range(5))
     assert rmse <= 0.125
     assert coverage >= 0.92
+    assert max(r_hats) <= 1.01
 
 
 @pytest.mark.slow
@@ -38,9 +40,10 @@ def test_model_sd_costs_little_accuracy_where_both_simulators_fail():
 @pytest.mark.parametrize("name", [name for name in PROBLEMS if not name.endswith("_2d")])
 def test_other_problems(name):
     """The mix beats one measurement, except where the design leaves a jump or a corner open."""
-    rmse, coverage = mean_scores(name, range(5))
+    rmse, coverage, r_hats = mean_scores(name, range(5))
     assert rmse < PROBLEMS[name](0).noise * (1.6 if name in ("jump", "irrelevant_inputs") else 1)
-    assert coverage > 0.85
+    assert coverage > 0.9
+    assert np.median(r_hats) <= 1.01  # single data sets can be hard: see docs/benchmarks.md
 
 
 @pytest.mark.parametrize(("order", "openbt_rmse"), [(2, 0.0071), (4, 0.0062)])
