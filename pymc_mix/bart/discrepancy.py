@@ -12,7 +12,7 @@ from pytensor.graph import Variable, graph_replace, vectorize_graph
 from pymc_mix.bart.affine import depends, is_affine
 from pymc_mix.bart.state import Sampler
 from pymc_mix.bart.sweep import draw_beside
-from pymc_mix.bart.terms import Term
+from pymc_mix.bart.terms import Term, is_plain_normal
 from pymc_mix.graphs import Point, PointFunction, flat_values, with_values
 from pymc_mix.jit import kernel_seed
 
@@ -20,18 +20,24 @@ MAX_COEFFICIENTS = 512
 
 
 def linear_normals(
-    model: pm.Model, w: Variable, terms: list[Term], candidates: list[Variable], point: Point
+    model: pm.Model,
+    w: Variable,
+    terms: list[Term],
+    others: dict[Variable, Variable],
+    candidates: list[Variable],
+    point: Point,
 ) -> list[Variable]:
-    """Pick the candidates that are Normal and enter the model only as the weights may."""
-    handled = [term.rv for term in terms]
+    """Pick the candidates that are Normal and enter the model only as the weights may.
+
+    `others` is the rest of the model, from `other_logps`.
+    """
     chosen: list[Variable] = []
     for var in candidates:
         rv = model.values_to_rvs[var]
-        is_normal = isinstance(rv.owner.op, pm.Normal) and model.rvs_to_transforms[rv] is None
-        if not is_normal or sum(point[v.name].size for v in [*chosen, var]) > MAX_COEFFICIENTS:
+        size = sum(point[v.name].size for v in [*chosen, var])
+        if not is_plain_normal(model, rv) or size > MAX_COEFFICIENTS:
             continue
-        others = [x for x in [*model.basic_RVs, *model.potentials] if x not in [*handled, rv]]
-        elsewhere = model.logp(others, sum=False) if others else []
+        elsewhere = [logp for part, logp in others.items() if part is not rv]
         elsewhere += [x for term in terms for x in (term.y, term.sd)]
         means = [term.mean for term in terms]
         if not depends(elsewhere, var) and all(is_affine(m, [w, *chosen, var]) for m in means):

@@ -9,7 +9,7 @@ from pytensor.graph import Variable, graph_replace
 
 from pymc_mix.bart.discrepancy import Discrepancy, linear_normals
 from pymc_mix.bart.observations import Observations
-from pymc_mix.bart.terms import Term, normal_terms
+from pymc_mix.bart.terms import Term, normal_terms, other_logps
 from pymc_mix.graphs import Point, PointFunction, interpret, read_by
 from pymc_mix.inputs import as_matrix
 
@@ -60,14 +60,6 @@ def _small_continuous(model: pm.Model, variables: list[Variable], point: Point) 
     return chosen
 
 
-def _other_logp(model: pm.Model, terms: list[Term], partners: list[Variable]) -> Variable:
-    """Return the log density outside `terms` that involves the partners."""
-    handled = [term.rv for term in terms]
-    parts = [x for x in [*model.basic_RVs, *model.potentials] if x not in handled]
-    logps = model.logp(parts, sum=False) if partners else []
-    return pt.add(pt.zeros((), "float64"), *(x.sum() for x in logps if read_by([x], partners)))
-
-
 class Likelihood:
     """Evaluates `Linear` at any point, computing again only what depends on the point.
 
@@ -89,10 +81,12 @@ class Likelihood:
         candidates = read_by(graphs, variables) if joint else []
         self.partners = _small_continuous(model, candidates, point)
         large = [var for var in candidates if var not in self.partners]
+        others = other_logps(model, terms) if candidates else {}
         self.discrepancy = None
-        if linear := linear_normals(model, w, terms, large, point):
+        if linear := linear_normals(model, w, terms, others, large, point):
             self.discrepancy = Discrepancy(model, graphs[0], linear, point, compile_kwargs)
-        graphs.append(_other_logp(model, terms, self.partners))
+        rest = [logp.sum() for logp in others.values() if read_by([logp], self.partners)]
+        graphs.append(pt.add(pt.zeros((), "float64"), *rest))
         self._moving = [i for i, graph in enumerate(graphs) if read_by([graph], variables)]
         if self._moving:
             self._compiled = PointFunction(model, [graphs[i] for i in self._moving], compile_kwargs)

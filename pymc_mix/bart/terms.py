@@ -33,6 +33,18 @@ def unsupported(name: object, reason: str) -> ValueError:
     )
 
 
+def is_plain_normal(model: pm.Model, rv: Variable) -> bool:
+    """Tell whether a variable is Normal, with no transform."""
+    return isinstance(rv.owner.op, pm.Normal) and model.rvs_to_transforms[rv] is None
+
+
+def other_logps(model: pm.Model, terms: list[Term]) -> dict[Variable, Variable]:
+    """Return the log density of each variable and potential that is not one of `terms`."""
+    handled = [term.rv for term in terms]
+    parts = [x for x in [*model.basic_RVs, *model.potentials] if x not in handled]
+    return dict(zip(parts, model.logp(parts, sum=False), strict=True))
+
+
 def _refuse_gaps(rv: Variable, model: pm.Model) -> None:
     """PyMC turns NaN observations into a free variable, which would hide a mistake."""
     name = str(rv.name).removesuffix(_IMPUTED)
@@ -64,7 +76,7 @@ def normal_terms(model: pm.Model, trees: Variable) -> tuple[TensorVariable, list
         _refuse_gaps(part, model)
         if part in model.potentials:
             raise unsupported(part, "is a Potential that depends on the weights")
-        if not isinstance(part.owner.op, pm.Normal) or model.rvs_to_transforms[part] is not None:
+        if not is_plain_normal(model, part):
             raise unsupported(part, "depends on the weights and is not a plain Normal")
         y, _rng, _size, mean, sd = inputs
         if depends([y, sd], w):
