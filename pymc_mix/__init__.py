@@ -1,18 +1,33 @@
 """Uncertainty quantification for simulators, inside PyMC."""
 
+from pymc_mix.bart.bart import BART
 from pymc_mix.bart.check import check
+from pymc_mix.bart.effects import partial_dependence, variable_importance
 from pymc_mix.bart.step import BARTStep
 from pymc_mix.bart.weights import BARTWeights
+from pymc_mix.coverage import coverage_study
+from pymc_mix.data import Data, set_data
+from pymc_mix.plots.coverage import plot_coverage
+from pymc_mix.plots.effects import plot_partial_dependence, plot_variable_importance
 from pymc_mix.plots.mixing import plot_prediction, plot_residuals, plot_weights
 from pymc_mix.plots.priors import plot_weight_prior
 
 __all__ = [
+    "BART",
     "BARTStep",
     "BARTWeights",
+    "Data",
     "check",
+    "coverage_study",
+    "partial_dependence",
+    "plot_coverage",
+    "plot_partial_dependence",
     "plot_prediction",
     "plot_residuals",
+    "plot_variable_importance",
     "plot_weight_prior",
     "plot_weights",
+    "set_data",
+    "variable_importance",
 ]
 __version__ = "0.1.0"

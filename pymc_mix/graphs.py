@@ -41,13 +41,16 @@ def with_values(point: Point, names: Sequence[str], values: np.ndarray) -> Point
 
 
 class PointFunction:
-    """Graphs of a model's value variables, compiled to be called on many points."""
+    """Graphs of a model's value variables and any `extra` inputs, compiled for many calls."""
 
-    def __init__(self, model: pm.Model, outputs: list[Variable], compile_kwargs: dict) -> None:
+    def __init__(
+        self, model: pm.Model, outputs: list[Variable], compile_kwargs: dict, *extra: Variable
+    ) -> None:
         inputs = read_by(outputs, model.value_vars)
         self._arguments = [(str(var.name), var.dtype) for var in inputs]
         options = {"on_unused_input": "ignore", "trust_input": True, **compile_kwargs}
-        self._function = pm.compile(inputs, outputs, **options)
+        self._function = pm.compile([*inputs, *extra], outputs, **options)
 
-    def __call__(self, point: Point) -> list[np.ndarray]:
-        return self._function(*[np.asarray(point[name], dtype) for name, dtype in self._arguments])
+    def __call__(self, point: Point, *extra: np.ndarray) -> list[np.ndarray]:
+        values = [np.asarray(point[name], dtype) for name, dtype in self._arguments]
+        return self._function(*values, *extra)

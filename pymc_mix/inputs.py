@@ -43,8 +43,8 @@ def require_positive(name: str, values: np.ndarray) -> None:
         )
 
 
-def as_floats(name: str, values: Any) -> np.ndarray:
-    """Return a finite float64 copy of anything array-like."""
+def as_floats(name: str, values: Any, gaps: bool = False) -> np.ndarray:
+    """Return a float64 copy of anything array-like: finite, or NaN if it may have `gaps`."""
     if isinstance(values, pd.DataFrame | pd.Series):
         kinds = {dtype.kind for dtype in pd.DataFrame(values).dtypes}
     else:
@@ -63,13 +63,13 @@ def as_floats(name: str, values: Any) -> np.ndarray:
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must hold real numbers, but {error}; convert it first.") from error
     floats = np.array(values, order="C")
-    require_finite(name, floats)
+    require_finite(name, np.where(np.isnan(floats), 0, floats) if gaps else floats)
     return floats
 
 
-def as_matrix(name: str, values: Any) -> np.ndarray:
-    """Return a finite (rows, columns) array; a vector is one column."""
-    matrix = as_floats(name, values)
+def as_matrix(name: str, values: Any, gaps: bool = False) -> np.ndarray:
+    """Return `as_floats` as a (rows, columns) array; a vector is one column."""
+    matrix = as_floats(name, values, gaps)
     if matrix.ndim not in (1, 2) or matrix.size == 0:
         raise ValueError(
             f"{name} has shape {matrix.shape}; give (rows,) or (rows, columns), with at least one "

@@ -16,6 +16,7 @@ class Split(NamedTuple):
     width: float
     left: object
     right: object
+    kind: int = 0
 
 
 def read_forest(encoding):
@@ -34,13 +35,15 @@ def read_forest(encoding):
         column = int(next(values))
         if column < 0:
             return weights()
-        return Split(column, next(values), next(values), node(), node())
+        kind, column = divmod(column, int(header["inputs"]))
+        return Split(column, next(values), next(values), node(), node(), kind)
 
     intercept, trees = weights(), []
     for _ in range(int(header["trees"])):
         next(values)  # the bandwidth
         trees.append(node())
-    assert next(values, None) is None
+    rest = list(values)
+    assert rest[-1] == len(rest) - 1 if header["version"] == 2 else not rest
     return header, intercept, trees
 
 
@@ -49,7 +52,12 @@ def memberships(tree, X):
     if not isinstance(tree, Split):
         return [(tree, np.ones(len(X)))]
     x = X[:, tree.column]
-    right = expit((x - tree.cut) / tree.width) if tree.width > 0 else 1.0 * (x >= tree.cut)
+    if tree.kind == 3:
+        code, (seed, bits) = x.astype(int), divmod(int(tree.cut), 2**32)
+        right = (bits >> (code + code // 32 * seed // 256) % 32) & 1
+    else:
+        right = expit((x - tree.cut) / tree.width) if tree.width > 0 else 1.0 * (x >= tree.cut)
+        right = np.where(np.isnan(x), tree.kind > 0, right * (tree.kind < 2))
     return [(leaf, share * (1 - right)) for leaf, share in memberships(tree.left, X)] + [
         (leaf, share * right) for leaf, share in memberships(tree.right, X)
     ]

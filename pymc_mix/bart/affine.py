@@ -42,8 +42,8 @@ _IN_FIRST = (
 )
 
 
-class NotAffineError(Exception):
-    """Says what is done to the weights that makes a mean unfit for the conjugate move."""
+class NotAffineError(ValueError):
+    """Says why part of a model is not linear in the weights, row by row."""
 
 
 def operation(node: Apply) -> object:
@@ -76,7 +76,8 @@ def depends(outputs: Sequence[Variable], source: Variable) -> bool:
     return any(output is source or output.owner in nodes for output in outputs)
 
 
-def _keeps_affine(node: Apply, positions: list[int]) -> bool:
+def is_affine_node(node: Apply, positions: list[int]) -> bool:
+    """Tell whether a node is affine in the inputs at these positions."""
     op = operation(node)
     if isinstance(op, ps.Cast):
         return node.outputs[0].dtype.startswith("float")
@@ -121,7 +122,7 @@ def _both_branches(node: Apply) -> Sequence[Variable] | None:
 def is_affine(mean: Variable, sources: Sequence[Variable]) -> bool:
     """Tell whether `mean` is affine in all the sources at once."""
     nodes = dependent_nodes([_rewrite(mean, sources, _inlined)], *sources)
-    return all(_keeps_affine(node, positions) for node, positions in nodes.items())
+    return all(is_affine_node(node, positions) for node, positions in nodes.items())
 
 
 def reach(mean: Variable, w: Variable, parameters: Sequence[Variable]) -> Variable:
@@ -129,12 +130,12 @@ def reach(mean: Variable, w: Variable, parameters: Sequence[Variable]) -> Variab
     mean = _rewrite(mean, [w], _inlined)
     for node, positions in dependent_nodes([mean], w).items():
         op = operation(node)
-        if not _keeps_affine(node, positions):
-            raise NotAffineError(f"passes the weights through {op}, which is not linear")
+        if not is_affine_node(node, positions):
+            raise NotAffineError(f"The weights pass through {op}, which is not linear.")
         if isinstance(op, subtensor.BaseSubtensor):
             indices = node.inputs[2 if isinstance(op, _IN_FIRST_TWO) else 1 :]
             if any(depends(indices, parameter) for parameter in parameters):
-                raise NotAffineError("indexes the weights by a random variable")
+                raise NotAffineError("A random variable indexes the weights.")
     return _rewrite(mean, [w], _both_branches)
 
 
@@ -148,6 +149,6 @@ def rows_read(mean: Callable[[np.ndarray], np.ndarray], n: int, n_models: int) -
         is_set = np.tile(np.arange(n)[:, None] >> bit & 1, n_models) == 1
         one, zero = (np.isnan(mean(np.where(half, np.nan, 0.0))) for half in (is_set, ~is_set))
         if (one & zero).any():
-            raise NotAffineError("combines several rows of the weights in one observation")
+            raise NotAffineError("One observation combines several rows of the weights.")
         rows |= one.astype(np.int64) << bit
     return rows

@@ -1,189 +1,240 @@
-"""One transition of a forest and its partners, on one data set."""
+"""One transition of a forest and its partners, on one data set with a Normal likelihood."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.random import Generator
 
-from pymc_mix.bart.encoding import decode_shapes, encode
-from pymc_mix.bart.evaluate import evaluate
-from pymc_mix.bart.likelihood import Data, Likelihood, Linear
+from pymc_mix.bart import leafwise, sweep
+from pymc_mix.bart.collapse import collapse, draw_collapsed, has_rows_enough, refine
+from pymc_mix.bart.columns import weigh
+from pymc_mix.bart.encoding import decode, encode
+from pymc_mix.bart.linear import Data, Linear
+from pymc_mix.bart.memo import weights_at
 from pymc_mix.bart.prior import ForestPrior
 from pymc_mix.bart.probes import Probes
-from pymc_mix.bart.proposal import Proposal
 from pymc_mix.bart.state import new_sampler
-from pymc_mix.bart.sweep import advance, collapse, refine
+from pymc_mix.bart.tuning import Tuning
 from pymc_mix.graphs import Point, flat_values, with_values
-from pymc_mix.inputs import listing, require_finite, require_positive
+from pymc_mix.inputs import listing
 from pymc_mix.jit import kernel_seed
 
-MAX_WORK = 200_000_000
 MAX_SIGNAL_TO_NOISE = 1e13
 _STIFF = 1e6
 _SWEEPS_PER_PROPOSAL = 2
+_SETTLING_MOVES = 80
+_AFFORDABLE = 1e7  # rows * m**2, up to which the whole forest is integrated out between sweeps
+_NO_COLUMNS, _NOTHING = np.empty((0, 0)), np.empty(0)
+
+CANNOT_MOVE = (
+    "BARTStep cannot move from this point: the trees do not fit this model's prior, or the "
+    "likelihood is not finite there. Check any initvals, and that sigma stays positive."
+)
 
 
-class Position(NamedTuple):
-    """The scales and partners as one vector, and what follows from them."""
+class Model(Protocol):
+    """The rest of the model, as `Likelihood` gives it."""
 
-    x: np.ndarray
-    point: Point
-    linear: Linear
-    log_prior: float
-    evidence: float  # given the trees' shapes, with every leaf integrated out
+    partners: Sequence[str]
+    has_mean_partners: bool
+    discrepancy: Any
 
-
-def check_data(prior: ForestPrior, data: Data) -> None:
-    """Refuse data, perhaps set since the forest was made, that its prior does not suit."""
-    X, (low, high) = data.X, prior.bounds
-    if X.shape[1] != len(low):
-        raise ValueError(f"X has {X.shape[1]} columns, but the weights were made with {len(low)}.")
-    if (outside := (X.min(0) < 2 * low - high) | (X.max(0) > 2 * high - low)).any():
-        raise ValueError(
-            f"X lies far outside the range that the weights were made for, in column "
-            f"{listing(np.flatnonzero(outside))}; build the model on this X, or pass bounds=."
-        )
-    spread = np.ptp(X, axis=0)
-    if (shrunk := (spread > 0) & (spread < prior.spread / 100)).any():
-        raise ValueError(
-            f"X spans under 1% of the range that the weights were made for, in column "
-            f"{listing(np.flatnonzero(shrunk))}; build the model on this X."
-        )
-    if prior.leaf_means or prior.error_scale:
-        if data.model_sd.shape != (len(X), prior.n_models):
-            raise ValueError(
-                f"model_sd has shape {data.model_sd.shape} but X has {len(X)} rows; set both."
-            )
-        require_finite("model_sd", data.model_sd)
-        require_positive("model_sd", data.model_sd)
-    if (work := max(len(X), len(data.observed)) * prior.m * prior.n_models) > MAX_WORK:
-        raise ValueError(
-            f"rows * m * n_models is {work:,}, above the limit of {MAX_WORK:,}; use fewer rows or "
-            "trees."
-        )
+    def __call__(self, point: Point) -> Linear: ...
 
 
 class Chain:
     """Moves the leaf scales and the partners with the leaves integrated out, then the forest.
 
     Given the leaves, an offset or a simulator's parameter can hardly move, since the weights
-    have adapted to its value. Without them it can.
+    have adapted to its value. Without them it can. Where that would cost too much, only the
+    intercept is integrated out, and the scales are drawn given the leaves.
+
+    Between steps, all that matters is in the point and the `Tuning`.
     """
 
-    def __init__(self, name: str, prior: ForestPrior, likelihood: Likelihood, point: Point) -> None:
-        data = likelihood.load(point)
-        check_data(prior, data)
-        self._name, self._prior, self._likelihood, self._data = name, prior, likelihood, data
-        self._partners = [str(var.name) for var in likelihood.partners]
-        self._probes = Probes(data, prior.n_models)
-        spare = likelihood.discrepancy.size if likelihood.discrepancy else 0
-        self.sampler = new_sampler(prior, *data, spare)
-        self.size = prior.n_learned_scales + sum(point[name].size for name in self._partners)
+    def __init__(
+        self, name: str, prior: ForestPrior, data: Data, model: Model, point: Point
+    ) -> None:
+        self.name, self.prior, self.data, self.model = name, prior, data, model
+        spare = model.discrepancy.size if model.discrepancy else 0
+        self.sampler = s = new_sampler(prior, *data, spare)
+        self.counts = np.zeros(3, np.int64)
+        self._n, self._probes = len(data.observed), Probes(data, prior.n_models)
+        self._masks = leafwise.new_masks(s, self._n) if prior.is_leafwise else None
+        is_affordable = self._n * prior.m**2 <= _AFFORDABLE and not prior.is_leafwise
+        self._scope = prior.m if is_affordable else 0
+        self._n_scales = prior.n_learned_scales if is_affordable else 0
+        self._draws_scales = prior.n_learned_scales > self._n_scales
+        self.size = self._n_scales + sum(point[name].size for name in model.partners)
+        self._stored: np.ndarray | None = None
 
-    def _set_scales(self, x: np.ndarray) -> float:
-        """Give the forest the scales at the front of `x`, and return their log prior."""
-        prior, log_scales = self._prior, x[: self._prior.n_learned_scales]
-        self.sampler.forest.log_scale[: len(log_scales)] = log_scales
-        return (
-            -sum(((s - prior.log_scale) / prior.log_scale_sd) ** 2 for s in log_scales.tolist()) / 2
-        )
+    def new_tuning(self, sweeps: int | None, tune: int) -> Tuning:
+        """Return the tuning for a chain that starts afresh."""
+        work = self.sampler.work.fit.n * self.prior.m * self.prior.n_models
+        return Tuning(sweeps, tune, max(work, 1), self.size)
 
-    def _collapse(self, x: np.ndarray, point: Point, linear: Linear) -> Position:
-        log_prior = self._set_scales(x) + float(linear.rest)
-        return Position(x, point, linear, log_prior, collapse(self.sampler, *linear[:3]))
+    @property
+    def residual(self) -> np.ndarray:
+        """Of each observation, in units of the noise sd."""
+        return self.sampler.forest.residual[: self._n]
 
-    def _start(self, point: Point) -> Position:
-        prior, log_scale = self._prior, self.sampler.forest.log_scale
-        is_allowed = decode_shapes(np.require(point[self._name], float, ["C", "W"]), self.sampler)
-        log_scale[prior.n_learned_scales :] = prior.log_scale
-        if is_allowed:
-            x = np.append(log_scale[: prior.n_learned_scales], flat_values(point, self._partners))
-            here = self._collapse(x, point, self._likelihood(point))
-            if math.isfinite(here.log_prior + here.evidence):
-                return here
-        raise ValueError(
-            "BARTStep cannot move from this point: the trees do not fit this model's prior, or the "
-            "likelihood is not finite there. Check any initvals, and that sigma stays positive."
-        )
+    @property
+    def block_acceptance(self) -> float:
+        """The share of the last step's blocks of trees whose moves stood."""
+        return 1.0
 
-    def _is_stiff(self) -> bool:
-        """Tell whether the simulators dwarf the noise somewhere. Refuse if floats cannot cope."""
-        rows, observed = self.sampler.rows, self._data.observed
-        signal = np.maximum(np.abs(rows.design), np.abs(rows.intercept_design))[:, : len(observed)]
-        largest = signal.max(initial=0)
-        if largest > MAX_SIGNAL_TO_NOISE:
-            where = listing(np.unique(observed[signal.max(0) > MAX_SIGNAL_TO_NOISE]))
+    def _linear(self, point: Point) -> Linear:
+        return self.model(point)
+
+    def _confirm(self, move: Callable[[], Any], rng: Generator) -> bool:
+        """Make a reversible move of the forest. Return whether it stands."""
+        move()
+        return True
+
+    def _weigh(self, linear: Linear) -> None:
+        weigh(self.sampler.rows, self.sampler.settings.axes, linear.design, linear.sd)
+
+    def _weights(self, encoding: np.ndarray) -> np.ndarray:
+        return weights_at(encoding, *self.data[:2], self.prior.n_models, self.prior.words)
+
+    def _decode(self, point: Point) -> np.ndarray:
+        """Load the point's forest, and return its (K, observations) weights."""
+        s, encoding = self.sampler, np.require(point[self.name], float, "CW")
+        is_allowed = decode(encoding, s.forest, s.settings, s.tree_prior)
+        if not (is_allowed and (encoding is self._stored or has_rows_enough(s))):
+            raise ValueError(CANNOT_MOVE)
+        w = self._weights(encoding)[self.data.observed].T
+        self._held = w - s.rows.gain[:, : self._n] * s.forest.intercept[:, None]
+        self.point, self.counts[:] = point, 0
+        s.order.sort()
+        return w
+
+    def _condition(self, w: np.ndarray) -> None:
+        """Set the likelihood, and the residual that these weights leave."""
+        self.linear, self._evidence = self._linear(self.point), math.nan
+        self._weigh(self.linear)
+        self.residual[:] = self.linear.residual(w)
+        if not math.isfinite(self.residual.sum() + self.linear.rest):
+            raise ValueError(CANNOT_MOVE)
+        self._signal = np.abs(self.sampler.rows.effect[:, : self._n])
+        self._unit = max(self.prior.intercept_sd, math.exp(self.prior.log_scale))
+        self._is_stiff = self._signal.max(initial=0) * self._unit > _STIFF
+
+    def load(self, point: Point, tuning: Tuning) -> None:
+        """Take up the chain at this point."""
+        self._condition(self._decode(point))
+        if (
+            self._is_stiff
+            and (beyond := self._signal.max(0) * self._unit > MAX_SIGNAL_TO_NOISE).any()
+        ):
+            where = listing(np.unique(self.data.observed[beyond]))
             raise ValueError(
-                f"The simulators are over {MAX_SIGNAL_TO_NOISE:g} times the noise at rows {where}, "
-                "which is beyond floating point. Give model_sd, cap a diverging simulator's "
-                "output, or keep sigma away from zero."
+                f"The forest's effect is over {MAX_SIGNAL_TO_NOISE:g} times the noise at rows "
+                f"{where}, which is beyond floating point. Keep sigma away from zero; if a "
+                "simulator diverges, give model_sd or cap its output."
             )
-        return bool(largest > _STIFF)
 
-    def _refine(self, encoding: np.ndarray, linear: Linear) -> None:
-        """Remove rounding errors from the leaves, which a huge simulator would magnify."""
-        X, model_sd, observed = self._data
-        w = evaluate(encoding, X, model_sd, self._prior.n_models)
-        refine(self.sampler, (linear.target - (w[observed] * linear.design.T).sum(1)) / linear.sd)
+    def _collapse(self, linear: Linear, scope: int) -> float:
+        """Integrate out the intercept and all trees, or it alone before any tree has moved."""
+        held = self.sampler.rows.base[:, : self._n] if scope else self._held
+        return collapse(self.sampler, scope, linear.residual(held))
 
-    def _try(
-        self, here: Position, x: np.ndarray, log_ratio: float, rng: Generator
-    ) -> Position | None:
-        """Return the position at `x` if Metropolis-Hastings accepts it."""
-        if math.isnan(here.evidence):
-            here = self._collapse(*here[:3])
-        point = with_values(here.point, self._partners, x[self._prior.n_learned_scales :])
-        there = self._collapse(x, point, self._likelihood(point) if self._partners else here.linear)
-        log_ratio += there.log_prior + there.evidence - here.log_prior - here.evidence
-        if math.inf > log_ratio > -rng.standard_exponential():
-            return there
-        self._set_scales(here.x)
-        return None
+    def _draw_collapsed(self, scope: int, rng: Generator) -> None:
+        draw_collapsed(self.sampler, scope, _NO_COLUMNS, _NOTHING, kernel_seed(rng))
 
-    def step(
-        self,
-        point: Point,
-        sweeps: int,
-        sparse: bool,
-        proposal: Proposal,
-        tune: bool,
-        rng: Generator,
-    ) -> tuple[Position, np.ndarray]:
-        """Return the next position, with the forest in its point, and `advance`'s counts."""
-        sampler, concentration = self.sampler, self._prior.concentration * sparse
-        here, is_collapsed, counts = self._start(point), True, np.zeros(4, np.int64)
-        is_stiff = self._is_stiff()
-        if discrepancy := self._likelihood.discrepancy:
-            point = discrepancy.draw(sampler, point, here.linear.sd, rng)
-            here = self._collapse(here.x, point, self._likelihood(point))
-        stride = _SWEEPS_PER_PROPOSAL if self.size else sweeps
+    def _draw_discrepancy(self, scope: int, rng: Generator) -> None:
+        columns, change, changed = self.model.discrepancy.columns(self.point, self.linear.sd)
+        self._collapse(self.linear, scope)
+        move = partial(draw_collapsed, self.sampler, scope, columns, change, kernel_seed(rng))
+        if self._confirm(move, rng):
+            self.point = changed(change)
+            self.linear = self._linear(self.point)
+
+    def _log_prior(self, x: np.ndarray, linear: Linear) -> float:
+        """Add the scales' prior and the likelihood's normaliser to the partners' prior."""
+        prior, log_scales = self.prior, x[: self._n_scales].tolist()
+        squares = sum(((s - prior.log_scale) / prior.log_scale_sd) ** 2 for s in log_scales)
+        return float(linear.rest - np.log(linear.sd).sum()) - squares / 2
+
+    def _move_partners(self, tuning: Tuning, rng: Generator) -> None:
+        """Make one Metropolis-Hastings move of the scales and the partners."""
+        log_scale, partners = self.sampler.forest.log_scale[: self._n_scales], self.model.partners
+        if math.isnan(self._evidence):
+            self._evidence = self._collapse(self.linear, self._scope)
+        old = np.append(log_scale, flat_values(self.point, partners))
+        new, log_ratio = tuning.proposal.propose(old, rng)
+        point = with_values(self.point, partners, new[len(log_scale) :])
+        linear = self._linear(point) if partners else self.linear
+        log_scale[:] = new[: len(log_scale)]
+        with np.errstate(all="ignore"):  # a proposal may leave the support
+            self._weigh(linear)
+            evidence = self._collapse(linear, self._scope)
+            log_ratio += evidence + self._log_prior(new, linear)
+        log_ratio -= self._evidence + self._log_prior(old, self.linear)
+        is_accepted = math.inf > log_ratio > -rng.standard_exponential() and self._confirm(
+            partial(self._draw_collapsed, self._scope, rng), rng
+        )
+        if is_accepted:
+            self.point, self.linear, self._evidence = point, linear, evidence
+        else:
+            log_scale[:] = old[: len(log_scale)]
+            self._weigh(self.linear)
+        if tuning.active:
+            tuning.proposal.learn(new if is_accepted else old, is_accepted)
+
+    def _kernel(self, name: str) -> Callable[..., Any]:
+        """Choose how trees are visited. Sums over leaves lose their digits in a stiff problem."""
+        if self._masks is None or self._is_stiff:
+            return partial(getattr(sweep, name), self.sampler)
+        return partial(getattr(leafwise, name), self._masks, self.sampler)
+
+    def _concentrations(self, tuning: Tuning) -> np.ndarray:
+        return self.prior.concentrations if tuning.is_sparse else _NOTHING
+
+    def _sweep(self, count: int, tuning: Tuning, rng: Generator) -> None:
+        self._evidence = self._kernel("sweep")(
+            count, self._concentrations(tuning), self._draws_scales, self.counts, kernel_seed(rng)
+        )
+
+    def _encode(self, rng: Generator) -> np.ndarray:
+        s, encoding = self.sampler, np.empty(len(self.point[self.name]))
+        encode(s.forest, s.settings, self.prior.words, len(self.data.X), rng.random(), encoding)
+        return encoding
+
+    def _store(self, design: np.ndarray | None, rng: Generator) -> Point:
+        self._stored = encoding = self._encode(rng)
+        self._probes.write(encoding, self._weights(encoding), design)
+        return {**self.point, self.name: encoding}
+
+    def _finish(self, tuning: Tuning, rng: Generator) -> Point:
+        if self._is_stiff:  # a huge simulator would magnify rounding errors in the leaves
+            self._collapse(self.linear, self.prior.m)
+            self._draw_collapsed(self.prior.m, rng)
+            w = self._weights(self._encode(rng))
+            refine(self.sampler, self.linear.residual(w[self.data.observed].T))
+        return self._store(self.linear.design, rng)
+
+    def settle(self, point: Point, tuning: Tuning, rng: Generator) -> Point:
+        """Move only the scales and the partners, until they suit the forest."""
+        self.load(point, tuning)
+        for _ in range(_SETTLING_MOVES * (self.size > 0)):
+            self._move_partners(tuning, rng)
+        return self._store(self.linear.design, rng)
+
+    def step(self, point: Point, tuning: Tuning, rng: Generator) -> Point:
+        """Return the next point."""
+        self.load(point, tuning)
+        if self.model.discrepancy:
+            self._draw_discrepancy(self._scope, rng)
+        if self.model.has_mean_partners and not self._scope:
+            self._move_partners(tuning, rng)
+        sweeps, is_joint = tuning.pace.sweeps, self._scope and self.size
+        stride = _SWEEPS_PER_PROPOSAL if is_joint else sweeps
         for done in range(0, sweeps, stride):
-            count = min(stride, sweeps - done)
-            evidence = advance(
-                sampler,
-                *here.linear[:3],
-                is_collapsed,
-                count,
-                concentration,
-                counts,
-                kernel_seed(rng),
-            )
-            here, is_collapsed = here._replace(evidence=evidence), False
-            if self.size:
-                x, log_ratio = proposal.propose(here.x, rng)
-                if there := self._try(here, x, log_ratio, rng):
-                    here, is_collapsed = there, True
-                if tune:
-                    proposal.learn(here.x, is_collapsed)
-        if is_stiff and not is_collapsed:
-            here, is_collapsed = self._collapse(*here[:3]), True
-        if is_collapsed:
-            advance(sampler, *here.linear[:3], True, 0, concentration, counts, kernel_seed(rng))
-        encoding, turn = np.empty(len(point[self._name])), rng.random()
-        encode(sampler, len(self._data.X), turn, encoding)
-        if is_stiff:
-            self._refine(encoding, here.linear)
-            encode(sampler, len(self._data.X), turn, encoding)
-        self._probes.write(encoding, here.linear.design)
-        return here._replace(point={**here.point, self._name: encoding}), counts
+            self._sweep(min(stride, sweeps - done), tuning, rng)
+            if is_joint:
+                self._move_partners(tuning, rng)
+        return self._finish(tuning, rng)

@@ -23,14 +23,32 @@ def contrast(tree: np.ndarray, split: int) -> tuple[float, float]:
 
 
 @inner
-def leaf_loadings(tree: np.ndarray, leaf: int, out: np.ndarray) -> None:
-    """Write how much of each coordinate goes into one leaf."""
-    j = 0
+def to_coordinates(tree: np.ndarray, leaves: np.ndarray, out: np.ndarray) -> None:
+    """Write the coordinates of one value for each leaf, which `leaves` holds by node."""
+    j, total = 0, 0.0
+    for node in range(tree[0].end):
+        if tree[node].var == LEAF:
+            total += leaves[node]
+            continue
+        on_left, on_right = contrast(tree, node)
+        out[j] = 0.0
+        for leaf in range(node + 1, tree[node].end):
+            if tree[leaf].var == LEAF:
+                out[j] += leaves[leaf] * (on_left if leaf < tree[node + 1].end else on_right)
+        j += 1
+    out[j] = total / math.sqrt(j + 1)
+
+
+@inner
+def to_leaves(tree: np.ndarray, coordinates: np.ndarray, out: np.ndarray) -> None:
+    """Undo `to_coordinates`."""
+    count, j = n_leaves(tree, 0), 0
+    level = coordinates[count - 1] / math.sqrt(count)
+    for node in range(tree[0].end):
+        out[node] = level
     for node in range(tree[0].end):
         if tree[node].var != LEAF:
-            out[j] = 0.0
-            if node < leaf < tree[node].end:
-                on_left, on_right = contrast(tree, node)
-                out[j] = on_left if leaf < tree[node + 1].end else on_right
+            on_left, on_right = contrast(tree, node)
+            for under in range(node + 1, tree[node].end):
+                out[under] += coordinates[j] * (on_left if under < tree[node + 1].end else on_right)
             j += 1
-    out[j] = 1 / math.sqrt(j + 1)

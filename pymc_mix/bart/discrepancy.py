@@ -4,17 +4,16 @@ They and the leaves can explain the same wiggles, so taking turns would move bot
 Given everything else they are more columns of the same regression, and are drawn with it.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable, graph_replace, vectorize_graph
 
 from pymc_mix.bart.affine import depends, is_affine
-from pymc_mix.bart.state import Sampler
-from pymc_mix.bart.sweep import draw_beside
 from pymc_mix.bart.terms import Term, is_plain_normal
 from pymc_mix.graphs import Point, PointFunction, flat_values, with_values
-from pymc_mix.jit import kernel_seed
 
 MAX_COEFFICIENTS = 512
 
@@ -29,7 +28,7 @@ def linear_normals(
 ) -> list[Variable]:
     """Pick the candidates that are Normal and enter the model only as the weights may.
 
-    `others` is the rest of the model, from `other_logps`.
+    `others` is the rest of the model, from a `Reading`.
     """
     chosen: list[Variable] = []
     for var in candidates:
@@ -46,7 +45,7 @@ def linear_normals(
 
 
 class Discrepancy:
-    """Draws `variables`, on which the likelihood's `target` depends linearly."""
+    """The `variables` on which the likelihood's `target` depends linearly."""
 
     def __init__(
         self,
@@ -72,13 +71,16 @@ class Discrepancy:
         outputs = [pt.concatenate(parts) for parts in (effects, means, sds)]
         self._evaluate = PointFunction(model, outputs, compile_kwargs)
 
-    def draw(
-        self, s: Sampler, point: Point, noise_sd: np.ndarray, rng: np.random.Generator
-    ) -> Point:
-        """Return the point with new coefficients, given a forest just collapsed at it."""
+    def columns(
+        self, point: Point, noise_sd: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, Callable[[np.ndarray], Point]]:
+        """Return the columns for a change in prior sds, its prior mean, and the point it gives."""
         effects, mean, sd = self._evaluate(point)
         old = flat_values(point, self._names)
         columns = np.array(effects * sd[:, None] / noise_sd, float, order="C")
-        change = np.array((mean - old) / sd, float)
-        draw_beside(s, columns, change, kernel_seed(rng))
-        return with_values(point, self._names, old + sd * change)
+        prior_mean = np.array((mean - old) / sd, float)
+        return (
+            columns,
+            prior_mean,
+            lambda change: with_values(point, self._names, old + sd * change),
+        )

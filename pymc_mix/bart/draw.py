@@ -2,36 +2,43 @@
 
 import numpy as np
 
-from pymc_mix.bart.columns import INVALID, write_tree
+from pymc_mix.bart.columns import INVALID, store_leaves, write_tree
 from pymc_mix.bart.encoding import encode, encoded_size
+from pymc_mix.bart.hyper import draw_var_prob
 from pymc_mix.bart.moves import draw_bandwidth
 from pymc_mix.bart.prior import ForestPrior
 from pymc_mix.bart.state import Sampler, new_sampler
-from pymc_mix.bart.sweep import draw_var_prob
 from pymc_mix.bart.tree import copy_nodes, draw_tree
 from pymc_mix.jit import kernel, kernel_seed
 
 
 @kernel
-def _draw_forest(s: Sampler, concentration: float, seed: int) -> bool:
+def _draw_forest(s: Sampler, concentrations: np.ndarray, seed: int) -> bool:
     """Draw all but the scales. Return False if the forest does not fit."""
     np.random.seed(seed)
     forest, room = s.forest, s.settings.max_nodes
-    if concentration > 0:
-        draw_var_prob(forest, concentration)
+    if len(concentrations):
+        draw_var_prob(forest, s.tree_prior, concentrations)
     for t in range(len(forest.trees)):
         stop = INVALID
         while stop == INVALID:
-            if not draw_tree(s.proposal, forest.tree_prior) or s.proposal[0].end > room:
+            if not draw_tree(s.proposal, s.tree_prior) or s.proposal[0].end > room:
                 return False
             stop = write_tree(s, s.proposal, 1.0, 0)
         room -= copy_nodes(s.proposal, 0, s.proposal[0].end, forest.trees[t], 0)
-        forest.bandwidth[t] = draw_bandwidth()
+        forest.bandwidth[t] = draw_bandwidth(s.tree_prior)
         for j in range(stop):
-            forest.coefficients[t, j] = s.fit.mean[j] + np.random.standard_normal()
+            s.work.fit.mean[j] += np.random.standard_normal()
+        store_leaves(s, t, s.work.fit.mean, False)
     for k in range(len(s.settings.axes)):
-        forest.coefficients[-1, k] = np.random.standard_normal()
+        forest.intercept[k] = s.settings.intercept_sd * np.random.standard_normal()
     return True
+
+
+def _encoded(prior: ForestPrior, s: Sampler, n_rows: int, turn: float) -> np.ndarray:
+    encoding = np.empty(encoded_size(prior))
+    encode(s.forest, s.settings, prior.words, n_rows, turn, encoding)
+    return encoding
 
 
 def draw_forest(
@@ -40,11 +47,14 @@ def draw_forest(
     """Return an encoded draw from the prior. Hard trees need the data to size and centre leaves."""
     sampler = new_sampler(prior, X, model_sd, np.empty(0, np.int64))
     sampler.forest.log_scale[:] = rng.normal(prior.log_scale, prior.log_scale_sd, 2)
-    if not _draw_forest(sampler, prior.concentration, kernel_seed(rng)):
+    if not _draw_forest(sampler, prior.concentrations, kernel_seed(rng)):
         raise ValueError(
             f"A forest drawn from the prior does not fit in max_nodes={prior.max_nodes}; raise "
             "max_nodes or beta."
         )
-    encoding = np.empty(encoded_size(prior))
-    encode(sampler, len(X), rng.random(), encoding)
-    return encoding
+    return _encoded(prior, sampler, len(X), rng.random())
+
+
+def first_forest(prior: ForestPrior, X: np.ndarray, model_sd: np.ndarray) -> np.ndarray:
+    """Return the encoded forest that chains start from: single leaves of value zero."""
+    return _encoded(prior, new_sampler(prior, X[:1], model_sd[:1], np.empty(0, np.int64)), 0, 0.0)

@@ -1,37 +1,23 @@
-"""A model as one forest sees it: ``target ~ Normal(sum(design * w[row]), sd)``."""
+"""A PyMC model as one forest sees it."""
 
-from typing import NamedTuple
+from contextlib import suppress
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable, graph_replace
 
+from pymc_mix.bart.affine import NotAffineError, depends
 from pymc_mix.bart.discrepancy import Discrepancy, linear_normals
+from pymc_mix.bart.linear import Data, Linear
 from pymc_mix.bart.observations import Observations
-from pymc_mix.bart.terms import Term, normal_terms, other_logps
+from pymc_mix.bart.predictor import Density, linear_predictor
+from pymc_mix.bart.terms import Reading, Term, as_general, as_normal, weights_of
 from pymc_mix.graphs import Point, PointFunction, interpret, read_by
 from pymc_mix.inputs import as_matrix
 
 MAX_PARTNER_SIZE = 8
 MAX_PARTNERS_TOTAL = 16
-
-
-class Linear(NamedTuple):
-    """The likelihood at one value of the model's other variables."""
-
-    target: np.ndarray  # (observations,)
-    design: np.ndarray  # (K, observations)
-    sd: np.ndarray  # (observations,)
-    rest: np.ndarray  # () the other terms of the log density that involve the partners
-
-
-class Data(NamedTuple):
-    """The forest's inputs as they stand, and the row of them behind each observation."""
-
-    X: np.ndarray
-    model_sd: np.ndarray
-    observed: np.ndarray
 
 
 def _linear_graphs(w: Variable, terms: list[Term]) -> list[Variable]:
@@ -63,43 +49,73 @@ def _small_continuous(model: pm.Model, variables: list[Variable], point: Point) 
 class Likelihood:
     """Evaluates `Linear` at any point, computing again only what depends on the point.
 
-    `partners` are the small continuous variables in the likelihood, such as a noise sd, an offset
-    or a simulator's parameter. `discrepancy` draws the large ones that are Normal and linear. If
+    If the model is not conjugate, that is only the predictor, and `density` is the rest.
+    `partners` name the small continuous variables in it, such as a noise sd, an offset or a
+    simulator's parameter. `discrepancy` draws the large ones that are Normal and linear. If
     `joint` is false there are none of either.
     """
 
     def __init__(
         self, model: pm.Model, trees: Variable, point: Point, joint: bool, compile_kwargs: dict
     ) -> None:
-        w, terms = normal_terms(model, trees)
         forest = model.rvs_to_values[trees]
         self._variables = variables = [var for var in model.value_vars if var is not forest]
-        self._n_models, self._inputs = w.owner.op.n_models, interpret([], w.owner.inputs[1:])
-        self._observations = [Observations(term, w, variables) for term in terms]
-        graphs = _linear_graphs(w, terms)
+        w, terms, logps, free = self._read(model, weights_of(model, trees), point)
+        graphs, self.density = _linear_graphs(w, terms), None
         self._all = interpret(variables, graphs)
         candidates = read_by(graphs, variables) if joint else []
-        self.partners = _small_continuous(model, candidates, point)
-        large = [var for var in candidates if var not in self.partners]
-        others = other_logps(model, terms) if candidates else {}
+        if free is not None:
+            reading = [logp for logp in logps.values() if depends([logp], free)]
+            width = self._n_models if free.ndim == 2 else 1
+            self.density = Density(model, reading, free, width, compile_kwargs)
+            self._shape = interpret(model.value_vars, terms[0].mean.shape)
+            candidates = [var for var in candidates if not depends(reading, var)]
+        partners = _small_continuous(model, candidates, point)
+        self.partners = [str(var.name) for var in partners]
+        self.has_mean_partners = bool(read_by(graphs[:2], partners))
+        self.samples_sd = bool(read_by(graphs[2:], variables))
+        large = [var for var in candidates if var not in partners]
         self.discrepancy = None
-        if linear := linear_normals(model, w, terms, others, large, point):
+        if linear := linear_normals(model, w, terms, logps, large, point):
             self.discrepancy = Discrepancy(model, graphs[0], linear, point, compile_kwargs)
-        rest = [logp.sum() for logp in others.values() if read_by([logp], self.partners)]
+        rest = [logp.sum() for logp in logps.values() if read_by([logp], partners)]
         graphs.append(pt.add(pt.zeros((), "float64"), *rest))
         self._moving = [i for i, graph in enumerate(graphs) if read_by([graph], variables)]
         if self._moving:
             self._compiled = PointFunction(model, [graphs[i] for i in self._moving], compile_kwargs)
+        self._names = [str(var.name) for var in model.value_vars]
+
+    def _read(self, model: pm.Model, w: Variable, point: Point) -> Reading:
+        """Take the first reading that is linear in the weights, row by row. The last always is."""
+        self._n_models, self._inputs = w.owner.op.n_models, interpret([], w.owner.inputs[1:3])
+
+        def checked(reading: Reading) -> Reading:
+            self._observations = [
+                Observations(t, reading.w, self._variables) for t in reading.terms
+            ]
+            self._data(point)
+            return reading
+
+        with suppress(NotAffineError):
+            return checked(as_normal(model, w))
+        with suppress(NotAffineError):
+            return checked(as_general(model, w, linear_predictor(model, w)))
+        return checked(as_general(model, w, w))
+
+    def _data(self, point: Point) -> Data:
+        X, model_sd = self._inputs()
+        X, values = as_matrix("X", X, gaps=True), [point[str(v.name)] for v in self._variables]
+        rows = [term.rows((len(X), self._n_models), values) for term in self._observations]
+        observed = np.concatenate([np.empty(0, np.int64), *rows])
+        return Data(X, np.array(model_sd, float, order="C"), observed)
 
     def load(self, point: Point) -> Data:
         """Read and check the model's data as they are now."""
-        X, model_sd = self._inputs()
-        X = as_matrix("X", X)
-        values = [point[str(var.name)] for var in self._variables]
-        rows = [term.rows((len(X), self._n_models), values) for term in self._observations]
+        data, values = self._data(point), [point[str(var.name)] for var in self._variables]
         self._fixed = [*(np.array(x, order="C") for x in self._all(*values)), np.zeros(())]
-        observed = np.concatenate([np.empty(0, np.int64), *rows])
-        return Data(X, np.array(model_sd, float, order="C"), observed)
+        if self.density:
+            self.density.shape = tuple(self._shape(*(point[name] for name in self._names)))
+        return data
 
     def __call__(self, point: Point) -> Linear:
         """Evaluate at a point. `load` must have been called."""

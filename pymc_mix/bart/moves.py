@@ -10,7 +10,12 @@ import math
 import numpy as np
 
 from pymc_mix.bart.tree import (
+    GAPS_ALONE,
+    GAPS_RIGHT,
+    HAS_GAPS,
     LEAF,
+    SUBSET,
+    SUBSET_BITS,
     TreePrior,
     copy_nodes,
     cuts_left,
@@ -32,8 +37,10 @@ _REDRAW, _GROW, _PRUNE, _CHANGE, _PERTURB, _ROTATE, _RESIZE = range(7)
 # Grow and prune undo each other, and must be tried equally often. Hard trees skip the last.
 _CHANCES = (0.3, 0.12, 0.12, 0.1, 0.2, 0.02, 0.14)
 
-BANDWIDTH_SHAPE = 5.0
-"""A tree's bandwidth, relative to the prior mean, is gamma with this shape."""
+TRIED, ACCEPTED, REFUSED_FOR_ROOM = range(3)
+"""Positions in the counts of proposals that the kernels keep."""
+
+PROPOSALS_PER_VISIT = 3
 
 _LEAVES, _SPLITS, _TWIGS = range(3)  # a twig is a split whose children are both leaves
 
@@ -104,11 +111,22 @@ def _change(old: np.ndarray, new: np.ndarray, prior: TreePrior) -> float:
 
 @inner
 def _perturb(old: np.ndarray, new: np.ndarray, prior: TreePrior) -> float:
-    """Shift a cut. The distance is log-uniform, since no one distance suits every split."""
+    """Send one category or the gaps the other way, or shift a cut.
+
+    The distance is log-uniform, since no one distance suits every split.
+    """
     node = _choose(old, _SPLITS)
-    low, high = cuts_left(old, node, old[node].var, prior.n_cuts)
-    distance = int((1 + 0.3 * (high - low)) ** np.random.random())
-    new[node].cut += distance if np.random.random() < 0.5 else -distance
+    rule, levels = new[node], prior.levels[old[node].var]
+    if rule.kind == GAPS_ALONE:
+        return NO_MOVE
+    if rule.kind == SUBSET:
+        rule.cut ^= 1 << pick(min(levels, SUBSET_BITS))
+    elif levels == HAS_GAPS and np.random.random() < 0.25:
+        rule.kind = GAPS_RIGHT - rule.kind
+    else:
+        low, high = cuts_left(old, node, rule.var, prior.n_cuts)
+        distance = int((1 + 0.3 * (high - low)) ** np.random.random())
+        rule.cut += distance if np.random.random() < 0.5 else -distance
     return 0.0
 
 
@@ -129,9 +147,10 @@ def _rotate(old: np.ndarray, new: np.ndarray) -> float:
 
 
 @inner
-def draw_bandwidth() -> float:
+def draw_bandwidth(prior: TreePrior) -> float:
     """Draw a tree's relative bandwidth from its prior."""
-    return np.random.standard_gamma(BANDWIDTH_SHAPE) / BANDWIDTH_SHAPE
+    shape = prior.bandwidth_shape
+    return np.random.standard_gamma(shape) / shape if shape else 1.0
 
 
 @inner
@@ -144,16 +163,12 @@ def _choose_move(hard: bool) -> int:
 
 
 @inner
-def propose(
-    old: np.ndarray, bandwidth: float, new: np.ndarray, prior: TreePrior, hard: bool
+def _propose(
+    old: np.ndarray, bandwidth: float, new: np.ndarray, prior: TreePrior
 ) -> tuple[float, float]:
-    """Write a linked proposal to `new`.
-
-    Return its log acceptance ratio apart from the likelihood, and its bandwidth.
-    """
-    move = _choose_move(hard)
+    move = _choose_move(prior.bandwidth_shape == 0)
     if move == _REDRAW:  # a draw from the prior: only the likelihood decides
-        return 0.0 if draw_tree(new, prior) else TOO_LARGE, draw_bandwidth()
+        return 0.0 if draw_tree(new, prior) else TOO_LARGE, draw_bandwidth(prior)
     copy_nodes(old, 0, old[0].end, new, 0)
     if move == _GROW:
         log_ratio = _grow(old, new, prior)
@@ -170,8 +185,31 @@ def propose(
     else:
         step = 0.8 * np.random.standard_normal()
         resized = bandwidth * math.exp(step)
-        return BANDWIDTH_SHAPE * (step - resized + bandwidth), resized
+        return prior.bandwidth_shape * (step - resized + bandwidth), resized
     if not math.isinf(log_ratio):
         link(new, prior.n_cuts)
         log_ratio += log_prior(new, prior) - log_prior(old, prior)
+    return log_ratio, bandwidth
+
+
+@inner
+def propose(
+    old: np.ndarray,
+    bandwidth: float,
+    new: np.ndarray,
+    prior: TreePrior,
+    room: int,
+    counts: np.ndarray,
+) -> tuple[float, float]:
+    """Write a linked proposal of at most `room` nodes to `new`, and count it.
+
+    Return its log acceptance ratio apart from the likelihood, or `NO_MOVE`, and its bandwidth.
+    """
+    log_ratio, bandwidth = _propose(old, bandwidth, new, prior)
+    if log_ratio == NO_MOVE:
+        return NO_MOVE, bandwidth
+    if log_ratio == TOO_LARGE or new[0].end > room:
+        counts[REFUSED_FOR_ROOM] += 1
+        return NO_MOVE, bandwidth
+    counts[TRIED] += 1
     return log_ratio, bandwidth

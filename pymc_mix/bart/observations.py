@@ -9,8 +9,8 @@ import pytensor.tensor as pt
 from pytensor.compile.ops import ViewOp
 from pytensor.graph import Variable, ancestors, graph_replace
 
-from pymc_mix.bart.affine import NotAffineError, dependent_nodes, operation, reach, rows_read
-from pymc_mix.bart.terms import Term, unsupported
+from pymc_mix.bart.affine import dependent_nodes, operation, reach, rows_read
+from pymc_mix.bart.terms import Term
 from pymc_mix.graphs import interpret
 from pymc_mix.inputs import require_finite, rows_where
 
@@ -34,11 +34,8 @@ class Observations:
             graph = graph_replace(outputs, {w: free_w}, strict=False)
             return interpret([free_w, *variables], graph)
 
-        self._name = str(term.rv)
-        try:
-            self._reach = function(pt.second(term.y, reach(term.mean, w, variables)).ravel())
-        except NotAffineError as error:
-            raise unsupported(f"the mean of {self._name}", str(error)) from None
+        self._name = term.name
+        self._reach = function(pt.second(term.y, reach(term.mean, w, variables)).ravel())
         operands = [
             (x, isinstance(operation(node), ps.Mul) and w in map(_viewed, node.inputs))
             for node, positions in dependent_nodes([term.mean], w).items()
@@ -53,8 +50,8 @@ class Observations:
     def _check(self, zeros: np.ndarray, values: list[np.ndarray]) -> None:
         """Name the array at fault, if shapes do not match or values are out of range."""
         advice = (
-            "F needs a row for each row of X and a column for each simulator; y and any sigma per "
-            "point need a value for each row."
+            "y and any sigma per point need a value for each row of X; any F needs a row for each "
+            "and a column for each simulator."
         )
         shapes = [f"the weights {zeros.shape}"]
         try:
@@ -83,7 +80,4 @@ class Observations:
         """Check the data as they are now, and return the row of `w` behind each observation."""
         with np.errstate(all="ignore"):
             self._check(np.zeros(shape), values)
-            try:
-                return rows_read(lambda w: self._reach(w, *values), *shape)
-            except NotAffineError as error:
-                raise unsupported(f"the mean of {self._name}", str(error)) from None
+            return rows_read(lambda w: self._reach(w, *values), *shape)

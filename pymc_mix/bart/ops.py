@@ -17,31 +17,33 @@ from pytensor.link.numba.dispatch.basic import (
     register_funcify_default_op_cache_key,
 )
 
-from pymc_mix.bart.draw import draw_forest
-from pymc_mix.bart.encoding import encode, encoded_size
-from pymc_mix.bart.evaluate import evaluate
+from pymc_mix.bart.draw import draw_forest, first_forest
+from pymc_mix.bart.encoding import encoded_size
+from pymc_mix.bart.memo import weights_at
 from pymc_mix.bart.prior import ForestPrior
-from pymc_mix.bart.state import new_sampler
 from pymc_mix.jit import SOURCE_VERSION
 
 
 class ForestWeights(Op):
-    """The (n, K) weights of an encoded forest at X, given `model_sd`, which may have no columns."""
+    """The (n, K) weights of an encoded forest.
+
+    The other inputs are X, a `model_sd` that may have no columns, and the `words` of X's table.
+    """
 
     __props__ = ("n_models",)
-    gufunc_signature = "(e),(n,p),(r,s)->(n,k)"
+    gufunc_signature = "(e),(n,p),(r,s),(t)->(n,k)"
 
     def __init__(self, n_models: int) -> None:
         self.n_models = n_models
 
     def make_node(self, *inputs: Any) -> Apply:
-        trees, X, model_sd = (pt.as_tensor(x).astype("float64") for x in inputs)
-        w = pt.matrix(dtype="float64", shape=(X.type.shape[0], self.n_models))
-        return Apply(self, [trees, X, model_sd], [w])
+        tensors = [pt.as_tensor(x).astype("float64") for x in inputs]
+        w = pt.matrix(dtype="float64", shape=(tensors[1].type.shape[0], self.n_models))
+        return Apply(self, tensors, [w])
 
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[Any]) -> None:
-        trees, X, model_sd = map(np.ascontiguousarray, inputs)
-        output_storage[0][0] = evaluate(trees, X, model_sd, self.n_models)
+        trees, X, model_sd, words = inputs
+        output_storage[0][0] = weights_at(trees, X, model_sd, self.n_models, words)
 
     def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[tuple[Any, Any]]:
         return [(shapes[1][0], pt.constant(self.n_models, dtype="int64"))]
@@ -56,9 +58,10 @@ def _numba_weights(op: ForestWeights, **kwargs: Any) -> tuple[Callable, int]:
     n_models = op.n_models
 
     @numba_njit
-    def forest_weights(trees: np.ndarray, X: np.ndarray, model_sd: np.ndarray) -> np.ndarray:
-        dense = np.ascontiguousarray
-        return evaluate(dense(trees), dense(X), dense(model_sd), n_models)
+    def forest_weights(trees: Any, X: Any, model_sd: Any, words: Any) -> np.ndarray:
+        with numba.objmode(w="float64[:, ::1]"):  # Python remembers, and aligns tables
+            w = weights_at(trees, X, model_sd, n_models, words)
+        return w
 
     return forest_weights, SOURCE_VERSION
 
@@ -76,16 +79,12 @@ class DrawForest(Op):
         """Return the encoded forest for this seed."""
         return draw_forest(self.prior, self.X, self.model_sd, np.random.default_rng(int(seed)))
 
-    def start(self) -> np.ndarray:
-        """Return the encoded forest that chains start from: single leaves of value zero."""
-        encoding = np.empty(encoded_size(self.prior))
-        sampler = new_sampler(self.prior, self.X[:1], self.model_sd[:1], np.empty(0, np.int64))
-        encode(sampler, 0, 0.0, encoding)
-        return encoding
-
     def make_node(self, *inputs: Any) -> Apply:
-        trees = pt.vector(dtype="float64", shape=(encoded_size(self.prior),))
-        return Apply(self, inputs, [trees])
+        # No static length: a model rebuilt on a table with other labels must take stored forests.
+        return Apply(self, inputs, [pt.vector(dtype="float64")])
+
+    def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[tuple[Any]]:
+        return [(pt.constant(encoded_size(self.prior), dtype="int64"),)]
 
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[Any]) -> None:
         output_storage[0][0] = self.draw(*inputs)
@@ -136,7 +135,8 @@ class Forest(pm.Distribution):
         return super().dist([], source=source, **kwargs)
 
     def support_point(rv: Any) -> Variable:
-        return pt.as_tensor(rv.owner.op.source.start())
+        source = rv.owner.op.source
+        return pt.as_tensor(first_forest(source.prior, source.X, source.model_sd))
 
     def logp(value: Any) -> Variable:
         return pt.zeros((), dtype="float64")

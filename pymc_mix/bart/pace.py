@@ -9,7 +9,6 @@ from pymc.step_methods.state import DataClassState, WithSamplingState, dataclass
 UNTUNED_SWEEPS = 4
 MAX_SWEEPS = 20
 _MIN_TUNE = 100
-_FIRST_SWEEPS = 200
 _SWEEPS_PER_CORRELATION_TIME = 0.4
 _WORK_PER_DRAW = 5e5  # rows x trees x simulators x sweeps
 
@@ -39,14 +38,6 @@ class Pace(WithSamplingState):
         self.sweeps = fixed or (1 if self._tune else min(UNTUNED_SWEEPS, self._limit))
         self.count = 0
         self.seen: list[np.ndarray] = []
-
-    def next_sweeps(self, tune: bool) -> int:
-        """Return the sweeps for the coming draw.
-
-        The first of tuning is long. NUTS tries huge steps at its start, and they overflow unless
-        sigma is by then near its posterior.
-        """
-        return _FIRST_SWEEPS if tune and self.count == 0 else self.sweeps
 
     def _needed(self) -> int:
         draws = np.array(self.seen)

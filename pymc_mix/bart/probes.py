@@ -2,13 +2,13 @@
 
 PyMC checks only free variables, and a forest's nodes mean nothing one by one. So each draw carries
 the forest's share of the likelihood's mean at up to `N_FITS` rows, then a few of its weights.
+If the likelihood has no such mean, the first weight stands for that share.
 """
 
 import numpy as np
 
 from pymc_mix.bart.encoding import N_PROBES
-from pymc_mix.bart.evaluate import evaluate
-from pymc_mix.bart.likelihood import Data
+from pymc_mix.bart.linear import Data
 
 N_FITS = 96
 
@@ -32,16 +32,19 @@ class Probes:
     """Fills in the probes for one data set."""
 
     def __init__(self, data: Data, n_models: int) -> None:
-        rows = probe_rows(len(data.X))
-        self._X = data.X[rows]
-        self._model_sd = data.model_sd[rows] if len(data.model_sd) == len(data.X) else data.model_sd
-        _, self._fits, self._observations = np.intersect1d(rows, data.observed, return_indices=True)
-        self._weights = probe_weights(len(data.X), n_models)
+        self._rows = rows = probe_rows(len(data.X))
+        self._observed, self._fits, self._observations = np.intersect1d(
+            rows, data.observed, return_indices=True
+        )
+        at, columns = probe_weights(len(data.X), n_models)
+        self._weights = rows[at], columns
 
-    def write(self, encoding: np.ndarray, design: np.ndarray) -> None:
-        """Write the probes of the forest in `encoding` to its front."""
-        w = evaluate(encoding, self._X, self._model_sd, len(design))
-        fits = np.einsum("ik,ki->i", w[self._fits], design[:, self._observations])
-        encoding[self._fits] = np.where(fits == 0, np.nan, fits)  # R-hat of a constant is 0 / 0
+    def write(self, encoding: np.ndarray, w: np.ndarray, design: np.ndarray | None) -> None:
+        """Write the probes of the forest in `encoding`, whose weights are `w`, to its front."""
+        if design is None:
+            encoding[: len(self._rows)] = w[self._rows, 0]
+        else:
+            fits = np.einsum("ik,ki->i", w[self._observed], design[:, self._observations])
+            encoding[self._fits] = np.where(fits == 0, np.nan, fits)  # R-hat of a constant is 0 / 0
         weights = w[self._weights]
         encoding[N_FITS : N_FITS + len(weights)] = weights

@@ -47,10 +47,10 @@ def aligned_zeros(rows: int, width: int) -> np.ndarray:
     return buffer[start : start + rows * width].reshape(rows, width)
 
 
-def empty_regression(n: int, capacity: int) -> Regression:
-    """Allocate a regression with `n` rows, a padded count, and up to `capacity` columns."""
-    store = aligned_zeros(capacity + 2, n + padded(capacity + 3))
-    return Regression(n, store[2:], np.zeros(capacity), np.zeros(capacity), store[0], store[1])
+def empty_regression(n: int, count: int, capacity: int) -> Regression:
+    """Allocate `count` columns of a regression with `n` rows, padded, and `capacity` columns."""
+    store = aligned_zeros(count + 2, n + padded(capacity + 3))
+    return Regression(n, store[2:], np.zeros(count), np.zeros(count), store[0], store[1])
 
 
 @inner
@@ -91,6 +91,13 @@ def clear(out: np.ndarray, start: int, stop: int) -> None:
     tail = out[start:]
     for i in range(stop - start):
         tail[i] = 0.0
+
+
+@inner
+def start_from(fit: Regression, target: np.ndarray) -> None:
+    """Empty the regression, and give it a new target."""
+    copy(target, fit.residual, len(target))
+    clear(fit.residual, len(target), len(fit.residual))
 
 
 @summing
@@ -141,17 +148,12 @@ def restore(fit: Regression, start: int, stop: int, coefficients: np.ndarray) ->
 
 
 @inner
-def _evidence(fit: Regression, residual: np.ndarray, start: int, stop: int) -> float:
+def evidence_of(fit: Regression, residual: np.ndarray, start: int, stop: int) -> float:
+    """Return the log evidence that leaves this residual, less the earlier columns' det."""
     total = -dot(residual, residual, extent(fit, stop)) / 2
     for j in range(start, stop):
         total -= fit.log_norm[j]
     return total
-
-
-@inner
-def log_evidence(fit: Regression, count: int) -> float:
-    """Return the log density of the target, less its constant, with `count` columns present."""
-    return _evidence(fit, fit.residual, 0, count)
 
 
 @inner
@@ -171,7 +173,7 @@ def score(fit: Regression, start: int, stop: int) -> float:
             column[i] *= shrink
         add_multiple(trial, -dot(trial, column, length), column, length)
         fit.log_norm[j] = math.log(norm)
-    return _evidence(fit, trial, start, stop)
+    return evidence_of(fit, trial, start, stop)
 
 
 @inner
@@ -193,9 +195,19 @@ def copy_candidate(source: Regression, start: int, out: Regression, at: int, cou
 
 
 @inner
-def draw_coefficients(fit: Regression, count: int) -> None:
-    """Move the residual to a posterior draw, and replace `mean` with the drawn coefficients."""
-    for j in range(count):
+def retract(fit: Regression, start: int, stop: int) -> None:
+    """Undo `commit` for the last columns, which become scored candidates again."""
+    copy(fit.residual, fit.trial, extent(fit, stop))
+    for j in range(stop - 1, start - 1, -1):
+        column, own = fit.columns[j], fit.n + j
+        add_multiple(fit.residual, (fit.mean[j] - fit.residual[own]) / column[own], column, own)
+    clear(fit.residual, fit.n + start, extent(fit, stop))
+
+
+@inner
+def draw_coefficients(fit: Regression, start: int, stop: int) -> None:
+    """Draw the last columns' coefficients into `mean`, and leave the regression on the rest."""
+    for j in range(start, stop):
         add_multiple(fit.residual, np.random.standard_normal(), fit.columns[j], extent(fit, j))
-    add_multiple(fit.mean, -1.0, fit.residual[fit.n :], count)
-    clear(fit.residual, fit.n, extent(fit, count))
+    add_multiple(fit.mean[start:], -1.0, fit.residual[fit.n + start :], stop - start)
+    clear(fit.residual, fit.n + start, extent(fit, stop))

@@ -15,12 +15,17 @@ from pytensor.graph import Variable
 
 from pymc_mix.bart.chain import Chain
 from pymc_mix.bart.encoding import N_PROBES, TREES_SUFFIX
+from pymc_mix.bart.general import GeneralChain
 from pymc_mix.bart.likelihood import Likelihood
+from pymc_mix.bart.limits import check_data
+from pymc_mix.bart.moves import ACCEPTED, REFUSED_FOR_ROOM, TRIED
 from pymc_mix.bart.ops import ForestRV
-from pymc_mix.bart.pace import Pace, PaceState
-from pymc_mix.bart.proposal import Proposal, ProposalState
-from pymc_mix.bart.sweep import ACCEPTED, NODES, REFUSED_FOR_ROOM, TRIED
+from pymc_mix.bart.plain import warm_start
+from pymc_mix.bart.tuning import TuningState
+from pymc_mix.graphs import Point, flat_values
 from pymc_mix.inputs import as_count
+
+_LEAST_NOISE = 1e-3  # that a warm start assumes, relative to a sampled sigma's first value
 
 
 def _is_forest(rv: Variable) -> bool:
@@ -31,7 +36,7 @@ def _forests(variables: Any, model: pm.Model) -> list[Variable]:
     """Return the forests meant by weights, forests or their value variables; by default, all."""
     forests = {str(rv.name): rv for rv in model.free_RVs if _is_forest(rv)}
     if not forests:
-        raise ValueError("BARTStep needs a model with a mix.BARTWeights variable.")
+        raise ValueError("BARTStep needs a model with a mix.BART or mix.BARTWeights variable.")
     if variables is None:
         return list(forests.values())
     chosen = []
@@ -39,7 +44,7 @@ def _forests(variables: Any, model: pm.Model) -> list[Variable]:
         name = str(getattr(var, "name", var))
         if name not in forests and name + TREES_SUFFIX not in forests:
             raise ValueError(
-                f"BARTStep samples only mix.BARTWeights variables, and {name} is not one."
+                f"BARTStep samples only mix.BART and mix.BARTWeights, and {name} is not one."
             )
         chosen.append(forests.get(name, forests.get(name + TREES_SUFFIX)))
     return chosen
@@ -50,22 +55,20 @@ class BARTStepState(StepMethodState):
     """What a `BARTStep` holds beyond the point, which has the forest itself."""
 
     tune: bool
-    pace: PaceState
-    proposal: ProposalState
-    sparse_from: int
+    tuning: TuningState
     has_warned: bool
 
 
 class BARTStep(BlockedStep):
-    """Sample the forest of a `BARTWeights` variable. ``pm.sample()`` assigns it by itself.
+    """Sample the forest of a `BART` or `BARTWeights`. ``pm.sample()`` assigns it by itself.
 
-    The weights must enter the model through the mean of one or more ``pm.Normal`` variables,
-    linearly and row by row. Anything else is refused.
+    It is exact for any likelihood, and fastest if the forest enters only the means of
+    ``pm.Normal`` variables, linearly and row by row.
 
     Parameters
     ----------
     vars : list of variables, optional
-        The weights to sample; by default all in the model, each with a step of its own.
+        The forests to sample; by default all in the model, each with a step of its own.
     sweeps : int, optional
         Passes over the trees for each draw. By default tuning chooses enough to make draws
         nearly independent.
@@ -73,6 +76,8 @@ class BARTStep(BlockedStep):
         Whether also to move the likelihood's small continuous variables, such as sigma or an
         offset, and any Normal coefficients added to the mean, with the leaves integrated out.
         They keep their own step methods as well.
+    warm_start : bool
+        Whether the first tuning draw fits the forest roughly, unless ``initvals`` give one.
     model, initial_point, compile_kwargs, rng
         As for PyMC's step methods.
 
@@ -93,6 +98,7 @@ class BARTStep(BlockedStep):
     stats_dtypes_shapes: ClassVar[dict[str, Any]] = {
         "sweeps": (np.int64, []),
         "tree_acceptance": (np.float64, []),
+        "block_acceptance": (np.float64, []),
         "forest_nodes": (np.int64, []),
         "forest_full": (np.int64, []),
         "sum_scale": (np.float64, []),
@@ -111,6 +117,7 @@ class BARTStep(BlockedStep):
         *,
         sweeps: int | None = None,
         joint: bool = True,
+        warm_start: bool = True,
         model: pm.Model | None = None,
         initial_point: dict[str, np.ndarray] | None = None,
         compile_kwargs: dict[str, Any] | None = None,
@@ -122,14 +129,15 @@ class BARTStep(BlockedStep):
         self.vars = [model.rvs_to_values[trees]]
         self._name, self._prior = str(trees.name), trees.owner.op.source.prior
         self._sweeps = None if sweeps is None else as_count("sweeps", sweeps, 1)
+        self._warms = warm_start
         self._point = model.initial_point(0) if initial_point is None else initial_point
         with model:
             self._likelihood = Likelihood(model, trees, self._point, joint, compile_kwargs or {})
-        self.setup_chain(rng, 0, 0)
         # One throw-away step compiles the kernels here, rather than in every chain's process.
-        self.rng, own_rng = np.random.default_rng(0), self.rng
+        self.setup_chain(np.random.default_rng(0), 0, 0)
+        self.tuning.pace.sweeps = 1
         self.step(self._point)
-        self.setup_chain(own_rng, 0, 0)
+        self._restart(rng, 0)
 
     @staticmethod
     def competence(var: Variable, has_grad: bool) -> Competence:
@@ -138,7 +146,10 @@ class BARTStep(BlockedStep):
 
     @cached_property
     def _chain(self) -> Chain:
-        return Chain(self._name, self._prior, self._likelihood, self._point)
+        data, density = self._likelihood.load(self._point), self._likelihood.density
+        check_data(self._prior, data)
+        arguments = self._name, self._prior, data, self._likelihood, self._point
+        return GeneralChain(*arguments, density) if density else Chain(*arguments)
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the scratch arrays, which are large."""
@@ -146,21 +157,37 @@ class BARTStep(BlockedStep):
 
     def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
         """Forget any earlier chain, and read the model's data again."""
-        self.rng = get_random_generator(rng, copy=False)
         self.__dict__.pop("_chain", None)
-        work = self._chain.sampler.fit.n * self._prior.m * self._prior.n_models
-        self.pace = Pace(self._sweeps, tune, max(work, 1))
-        self.proposal = Proposal(self._chain.size)
-        # Until the trees have found the inputs that matter, the sparse prior could lock them out.
-        self.sparse_from = tune // 10
+        self._restart(rng, tune)
+
+    def _restart(self, rng: Any, tune: int) -> None:
+        self.rng = get_random_generator(rng, copy=False)
+        self.tuning = self._chain.new_tuning(self._sweeps, tune)
         self.tune, self.has_warned = tune > 0, False
 
-    def step(self, point: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], list[dict]]:
+    def _warm(self, point: Point) -> Point:
+        """Bring a forest that has not yet moved near the posterior, and its partners with it.
+
+        NUTS tries huge steps at its start, which overflow unless sigma is by then about right.
+        """
+        chain, name = self._chain, self._name
+        if not np.isnan(point[name][:N_PROBES]).all():
+            return point
+        if isinstance(chain, GeneralChain):
+            return chain.climb(point, self.tuning, self.rng)
+        chain.load(point, self.tuning)
+        least = _LEAST_NOISE if self._likelihood.samples_sd else 1.0
+        trees, _ = warm_start(self._prior, chain.data, chain.linear, point[name], least, self.rng)
+        return chain.settle({**point, name: trees}, self.tuning, self.rng)
+
+    def step(self, point: Point) -> tuple[dict[str, np.ndarray], list[dict]]:
         """Return the next point and its statistics."""
-        chain, sweeps = self._chain, self.pace.next_sweeps(self.tune)
-        sparse = not self.tune or self.pace.count >= self.sparse_from
+        chain, tuning, sweeps = self._chain, self.tuning, self.tuning.pace.sweeps
+        tuning.active = self.tune
         try:
-            here, counts = chain.step(point, sweeps, sparse, self.proposal, self.tune, self.rng)
+            if self.tune and self._warms and tuning.pace.count == 0:
+                point = self._warm(point)
+            point = chain.step(point, tuning, self.rng)
         except SystemError as error:
             # Numba wraps a Ctrl-C that lands as it returns, and PyMC would then drop the draws.
             cause: BaseException = error
@@ -168,19 +195,21 @@ class BARTStep(BlockedStep):
                 cause = cause.__cause__
             raise cause from None
         if self.tune:
-            partners = here.x[self._prior.n_learned_scales :]
-            self.pace.learn(np.concatenate([here.point[self._name][:N_PROBES], partners]))
+            partners = flat_values(point, self._likelihood.partners)
+            tuning.pace.learn(np.concatenate([point[self._name][:N_PROBES], partners]))
+        counts = chain.counts
         scales = np.exp(chain.sampler.forest.log_scale) * math.sqrt(self._prior.m)
         stats = {
             "sweeps": sweeps,
             "tree_acceptance": counts[ACCEPTED] / max(counts[TRIED], 1),
-            "forest_nodes": counts[NODES],
+            "block_acceptance": chain.block_acceptance,
+            "forest_nodes": chain.sampler.forest.trees["end"][:, 0].sum(),
             "forest_full": counts[REFUSED_FOR_ROOM],
             "sum_scale": scales[0],
             "difference_scale": scales[1],
             "warning": self._warning() if counts[REFUSED_FOR_ROOM] else None,
         }
-        return dict(here.point), [stats]
+        return dict(point), [stats]
 
     def _warning(self) -> SamplerWarning | None:
         if self.has_warned or self.tune:

@@ -1,16 +1,18 @@
-"""Finding the parts of a model that depend on a forest, and refusing those the step cannot move."""
+"""Finding the parts of a model that depend on a forest, and reading them as Normal terms."""
 
 from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from pytensor.graph import Constant, Variable, ancestors
 from pytensor.graph.traversal import applys_between
 from pytensor.tensor import TensorVariable
 
-from pymc_mix.bart.affine import depends
+from pymc_mix.bart.affine import NotAffineError, depends
 from pymc_mix.bart.ops import ForestWeights
-from pymc_mix.inputs import rows_where
+from pymc_mix.bart.predictor import split_logps
+from pymc_mix.inputs import listing, rows_where
 
 _IMPUTED = "_unobserved"
 
@@ -18,31 +20,27 @@ _IMPUTED = "_unobserved"
 class Term(NamedTuple):
     """``y ~ Normal(mean, sd)``, in terms of the model's value variables."""
 
-    rv: Variable
+    name: str
     y: TensorVariable
     mean: TensorVariable
     sd: TensorVariable
 
 
-def unsupported(name: object, reason: str) -> ValueError:
-    """Return the error for a likelihood that the step would sample wrongly."""
-    return ValueError(
-        f"BARTStep cannot sample this model: {name} {reason}. The weights may enter only the mean "
-        "of a pm.Normal, linearly and row by row, as in pm.Normal('y', (w * F).sum(-1) + offset, "
-        "sigma, observed=y)."
-    )
+class Reading(NamedTuple):
+    """A model as seen from one forest's weights `w`.
+
+    If it is not conjugate, the one term's mean is the predictor, which `logps` read as `free`.
+    """
+
+    w: TensorVariable
+    terms: list[Term]
+    logps: dict[Variable, Variable]  # of each variable and potential that is not a term
+    free: TensorVariable | None = None
 
 
 def is_plain_normal(model: pm.Model, rv: Variable) -> bool:
     """Tell whether a variable is Normal, with no transform."""
     return isinstance(rv.owner.op, pm.Normal) and model.rvs_to_transforms[rv] is None
-
-
-def other_logps(model: pm.Model, terms: list[Term]) -> dict[Variable, Variable]:
-    """Return the log density of each variable and potential that is not one of `terms`."""
-    handled = [term.rv for term in terms]
-    parts = [x for x in [*model.basic_RVs, *model.potentials] if x not in handled]
-    return dict(zip(parts, model.logp(parts, sum=False), strict=True))
 
 
 def _refuse_gaps(rv: Variable, model: pm.Model) -> None:
@@ -55,31 +53,46 @@ def _refuse_gaps(rv: Variable, model: pm.Model) -> None:
         raise ValueError(f"{name} has NaN{where}; drop those rows or fill them.")
 
 
-def normal_terms(model: pm.Model, trees: Variable) -> tuple[TensorVariable, list[Term]]:
-    """Return the weights of the forest `trees`, and the Normal terms that they are the mean of."""
+def weights_of(model: pm.Model, trees: Variable) -> TensorVariable:
+    """Return the weights of the forest `trees`."""
     graphs = [*model.deterministics, *model.basic_RVs, *model.potentials]
     (w,) = {
         node.outputs[0]
         for node in applys_between([], graphs)
         if isinstance(node.op, ForestWeights) and node.inputs[0] is trees
     }
-    rvs = [rv for rv in model.basic_RVs if rv is not trees]
-    groups = [[model.rvs_to_values[rv], *rv.owner.inputs] for rv in rvs]
+    for rv in model.free_RVs:
+        if depends([rv], w):
+            _refuse_gaps(rv, model)
+    return w
+
+
+def as_normal(model: pm.Model, w: TensorVariable) -> Reading:
+    """Read a model whose weights enter only the means of Normal variables."""
+    parts = [*model.basic_RVs, *model.potentials]
+    groups = [[model.rvs_to_values[rv], *rv.owner.inputs] for rv in model.basic_RVs]
     groups += [[potential] for potential in model.potentials]
     w, *flat = model.replace_rvs_by_values([w, *(x for group in groups for x in group)])
     pieces = iter(flat)
-    terms = []
-    for part, group in zip([*rvs, *model.potentials], groups, strict=True):
+    terms, others = [], []
+    for part, group in zip(parts, groups, strict=True):
         inputs = [next(pieces) for _ in group]
-        if not depends(inputs, model.rvs_to_values[trees]):
+        if not depends(inputs, w):
+            others.append(part)
             continue
-        _refuse_gaps(part, model)
-        if part in model.potentials:
-            raise unsupported(part, "is a Potential that depends on the weights")
-        if not is_plain_normal(model, part):
-            raise unsupported(part, "depends on the weights and is not a plain Normal")
+        if part in model.potentials or not is_plain_normal(model, part):
+            raise NotAffineError(f"{part} is not a plain Normal.")
         y, _rng, _size, mean, sd = inputs
         if depends([y, sd], w):
-            raise unsupported(part, "has a sigma or observations that depend on the weights")
-        terms.append(Term(part, y, mean, sd))
-    return w, terms
+            raise NotAffineError(f"The sigma or observations of {part} depend on the weights.")
+        terms.append(Term(str(part), y, mean, sd))
+    return Reading(w, terms, dict(zip(others, model.logp(others, sum=False), strict=True)))
+
+
+def as_general(model: pm.Model, w: TensorVariable, predictor: TensorVariable) -> Reading:
+    """Read any model, given a variable through which it reads the weights."""
+    free = predictor.type()
+    logps = split_logps(model, predictor, free)
+    w, mean = model.replace_rvs_by_values([w, predictor])
+    name = listing(part for part, logp in logps.items() if depends([logp], free))
+    return Reading(w, [Term(name, pt.zeros_like(mean), mean, pt.ones(()))], logps, free)

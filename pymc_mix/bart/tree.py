@@ -1,7 +1,8 @@
 """The shape of one tree, and its prior (Chipman, George and McCulloch 1998).
 
 A tree is an array of `NODE` records in preorder, so a split's left child is the next record and
-the tree has ``tree[0].end`` nodes. ``var`` and ``cut`` define it; `link` derives the other fields.
+the tree has ``tree[0].end`` nodes. ``var``, ``kind`` and ``cut`` define it; `link` derives
+the other fields.
 """
 
 import math
@@ -14,10 +15,19 @@ from pymc_mix.jit import inner
 LEAF = -1
 MAX_TREE_NODES = 255
 
+GAPS_LEFT, GAPS_RIGHT, GAPS_ALONE, SUBSET = range(4)
+"""Kinds of split. The first two cut an ordered input, and differ in where missing values go. The
+third sends only those right. The last sends some categories right: see `gates`."""
+
+HAS_GAPS = -1
+SUBSET_BITS = 32
+_SUBSET_SEEDS = 1 << 16
+
 NODE = np.dtype(
     [
+        ("cut", np.int64),  # position on the input's grid of cuts, or a subset's bits and seed
         ("var", np.int32),  # the input split on, or LEAF
-        ("cut", np.int32),  # position on that input's grid of cuts
+        ("kind", np.int32),
         ("parent", np.int32),  # -1 at the root
         ("end", np.int32),  # one past the last node of the subtree
         ("depth", np.int32),
@@ -30,12 +40,16 @@ class TreePrior(NamedTuple):
     """A node splits with a probability set by its depth, at a cut uniform over those left to it.
 
     The input is drawn from `var_prob` or, once some input has run out of cuts, uniformly from
-    the others. That keeps a Dirichlet prior on `var_prob` conjugate.
+    the others. That keeps a Dirichlet prior on `var_prob` conjugate. An input with gaps has three
+    equally likely kinds of split, and categories divide in any way that leaves some on each side.
     """
 
     split_prob: np.ndarray  # (MAX_TREE_NODES,) by depth
     var_prob: np.ndarray  # (inputs,)
+    var_cdf: np.ndarray  # its running total
+    levels: np.ndarray  # (inputs,) the number of categories; 0 or HAS_GAPS if ordered
     n_cuts: int
+    bandwidth_shape: float  # of the gamma prior on a tree's relative bandwidth; 0 for hard splits
 
 
 @inner
@@ -56,7 +70,7 @@ def cuts_left(tree: np.ndarray, node: int, var: int, n_cuts: int) -> tuple[int, 
     low, high = 0, n_cuts
     while node > 0:
         parent = tree[node].parent
-        if tree[parent].var == var:
+        if tree[parent].var == var and tree[parent].kind <= GAPS_RIGHT:
             if node == parent + 1:
                 high = min(high, tree[parent].cut)
             else:
@@ -90,7 +104,7 @@ def _close(tree: np.ndarray, node: int) -> int:
 
 @inner
 def link(tree: np.ndarray, n_cuts: int) -> None:
-    """Derive every other field from ``var`` and ``cut``."""
+    """Derive every other field from ``var``, ``kind`` and ``cut``."""
     parent = -1
     for node in range(len(tree)):
         _attach(tree, node, parent, n_cuts)
@@ -114,32 +128,61 @@ def split_probability(tree: np.ndarray, node: int, prior: TreePrior) -> float:
 
 
 @inner
+def count_up_to(rising: np.ndarray, value: float) -> int:
+    """Count the entries that are at most `value`."""
+    low, size = 0, len(rising)
+    while size > 1:
+        half = size >> 1
+        low += half * (rising[low + half - 1] <= value)
+        size -= half
+    return low + (rising[low] <= value)
+
+
+@inner
+def _subsets(levels: int) -> tuple[int, int]:
+    """Count the patterns of bits, which run from 1, and the seeds."""
+    return (1 << min(levels, SUBSET_BITS)) - 2, _SUBSET_SEEDS if levels > SUBSET_BITS else 1
+
+
+@inner
 def draw_rule(tree: np.ndarray, node: int, prior: TreePrior) -> None:
-    """Draw the input and the cut of a node that can split from their prior."""
+    """Draw the rule of a node that can split from its prior."""
     n_inputs = len(prior.var_prob)
-    while True:
+    var = low = high = 0
+    while low >= high:
         if tree[node].spent:
             var = pick(n_inputs)
         else:
-            var, rest = 0, np.random.random()
-            while var < n_inputs - 1 and rest >= prior.var_prob[var]:
-                rest -= prior.var_prob[var]
-                var += 1
+            var = min(count_up_to(prior.var_cdf, np.random.random()), n_inputs - 1)
         low, high = cuts_left(tree, node, var, prior.n_cuts)
-        if low < high:
-            tree[node].var = var
-            tree[node].cut = low + pick(high - low)
-            return
+    rule, levels = tree[node], prior.levels[var]
+    rule.var = var
+    if levels > 0:
+        patterns, seeds = _subsets(levels)
+        rule.kind, rule.cut = SUBSET, 1 + pick(patterns) + (pick(seeds) << SUBSET_BITS)
+    else:
+        rule.kind = pick(3) if levels == HAS_GAPS else GAPS_LEFT
+        rule.cut = 0 if rule.kind == GAPS_ALONE else low + pick(high - low)
 
 
 @inner
 def rule_probability(tree: np.ndarray, node: int, prior: TreePrior) -> float:
-    """Return the probability that `draw_rule` gives this node's input and cut."""
-    var, spent = tree[node].var, tree[node].spent
-    low, high = cuts_left(tree, node, var, prior.n_cuts)
-    if not low <= tree[node].cut < high:
+    """Return the probability that `draw_rule` gives this node's rule."""
+    rule = tree[node]
+    levels, (low, high) = prior.levels[rule.var], cuts_left(tree, node, rule.var, prior.n_cuts)
+    if levels > 0:
+        patterns, seeds = _subsets(levels)
+        choices = patterns * seeds
+        is_allowed = rule.kind == SUBSET and 1 <= rule.cut & ((1 << SUBSET_BITS) - 1) <= patterns
+    else:
+        kinds = 3 if levels == HAS_GAPS else 1
+        choices = kinds if rule.kind == GAPS_ALONE else kinds * (high - low)
+        has_cut = low < high if rule.kind == GAPS_ALONE else low <= rule.cut < high
+        is_allowed = rule.kind < kinds and has_cut
+    if not is_allowed:
         return 0.0
-    return (1 / (len(prior.var_prob) - spent) if spent else prior.var_prob[var]) / (high - low)
+    spent = rule.spent
+    return (1 / (len(prior.var_prob) - spent) if spent else prior.var_prob[rule.var]) / choices
 
 
 @inner
@@ -160,9 +203,11 @@ def draw_tree(tree: np.ndarray, prior: TreePrior) -> bool:
 @inner
 def log_prior(tree: np.ndarray, prior: TreePrior) -> float:
     """Return the log probability that `draw_tree` gives this linked tree."""
-    total = 0.0
+    total, product = 0.0, 1.0
     for node in range(tree[0].end):
         split = split_probability(tree, node, prior)
         is_leaf = tree[node].var == LEAF
-        total += math.log(1 - split if is_leaf else split * rule_probability(tree, node, prior))
-    return total
+        product *= 1 - split if is_leaf else split * rule_probability(tree, node, prior)
+        if product < 1e-150:  # logs are slow, so they wait until it might underflow
+            total, product = total + math.log(product), 1.0
+    return total + math.log(product)

@@ -6,55 +6,29 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor
-import pytensor.tensor as pt
-from pytensor.graph import Variable, ancestors
 from pytensor.tensor import TensorVariable
 
-from pymc_mix.bart.encoding import TREES_SUFFIX
-from pymc_mix.bart.ops import DrawForest, Forest, ForestWeights
+from pymc_mix.bart.grid import grid_of
 from pymc_mix.bart.precision import precision_weights
 from pymc_mix.bart.prior import forest_prior
-from pymc_mix.graphs import interpret
-from pymc_mix.inputs import as_coordinate, as_count, as_matrix, labels_of, require_positive
+from pymc_mix.bart.variable import add_forest, as_inputs, as_tensor, dimension
+from pymc_mix.inputs import as_count, as_floats, as_number, labels_of, require_positive
+
+LEARNED_SCALE = 0.4
+INTERCEPT_SD = 0.5
+BANDWIDTH_SHAPE = 5.0
+CONCENTRATION = 4.0
 
 
-def _data(name: str, given: Any, model: pm.Model) -> tuple[TensorVariable, np.ndarray]:
-    """Return an argument as a matrix in the graph, and its checked value now."""
-    if not isinstance(given, Variable):
-        value = as_matrix(name, given)
-        # Were it a constant, a model rebuilt on new inputs would copy w from the old result.
-        return pytensor.shared(value, shape=value.shape), value
-    tensor = pt.as_tensor(given, allow_xtensor_conversion=True)
-    if random := set(ancestors([tensor])) & set(model.basic_RVs):
-        raise ValueError(f"{name} depends on the random variable {random.pop()}; it must be data.")
-    value = as_matrix(name, interpret([], tensor)())
-    return tensor[:, None] if tensor.ndim == 1 else tensor, value
-
-
-def _dims(
-    name: str, dims: Any, X: Any, model_sd: Any, shape: tuple[int, int], model: pm.Model
-) -> tuple[str | None, ...]:
-    """Check the dimensions of w, and give the model any coordinates that the data carry."""
-    dims = [None, None] if dims is None else [dims] if isinstance(dims, str) else list(dims)
-    if len(dims) != 2:
-        raise ValueError(f"dims must name two dimensions, the rows and the simulators, not {dims}.")
-    indexed = all(isinstance(table, pd.DataFrame | pd.Series) for table in (X, model_sd))
-    if indexed and not X.index.equals(model_sd.index):
-        raise ValueError("X and model_sd have different indexes; use model_sd.loc[X.index].")
-    for axis, labels in enumerate([labels_of(X, 0), labels_of(model_sd, 1)]):
-        if dims[axis] is None and labels is not None:
-            dims[axis] = model.name_for(f"{name}_{('row', 'model')[axis]}")
-        dim = dims[axis]
-        if dim in model.dim_lengths:
-            length = int(interpret([], model.dim_lengths[dim])())
-            if length != shape[axis]:
-                raise ValueError(f"{name} has shape {shape}, but dimension {dim!r} has {length}.")
-        elif dim is not None:
-            model.add_coord(
-                dim, None if labels is None else as_coordinate(labels), length=shape[axis]
-            )
-    return tuple(dims)
+def _centre(center: Any, n_models: int, is_informed: bool) -> np.ndarray:
+    if center is None:
+        return np.full(n_models, 0.0 if is_informed else 1 / n_models)
+    if is_informed:
+        raise ValueError("model_sd sets the weights' centre; leave out center or model_sd.")
+    values = as_floats("center", center)
+    if values.shape not in [(), (n_models,)]:
+        raise ValueError(f"center must be one number or {n_models}, not {values.tolist()}.")
+    return np.full(n_models, values)
 
 
 def BARTWeights(
@@ -65,6 +39,9 @@ def BARTWeights(
     model_sd: Any = None,
     m: int = 20,
     k: float | None = None,
+    center: Any = None,
+    scale: float | None = None,
+    learn_scale: bool | None = None,
     split: Literal["soft", "hard"] = "soft",
     alpha: float = 0.95,
     beta: float = 2.0,
@@ -86,7 +63,7 @@ def BARTWeights(
     Parameters
     ----------
     name : str
-    X : array-like or pm.Data, shape (n, p) or (n,)
+    X : array-like, pm.Data or mix.Data, shape (n, p) or (n,)
         The inputs. Their ranges now fix where the prior can cut.
     n_models : int
         The number of simulators, K. It may be left out if `model_sd` is given.
@@ -98,6 +75,13 @@ def BARTWeights(
     k : float, optional
         Fixes the prior sd of a leaf at 1/(2k sqrt(m)), or 1/(2km) with `model_sd`. Left out, the
         scales of the weights' sum and of their differences are learned.
+    center : float or array-like, shape (K,), optional
+        The weights' prior mean, if not 1/K.
+    scale : float, optional
+        Their prior sd about it, in place of `k`. The default, 0.4, suits weights that are used as
+        they are; give about 2 to weights that pass through a softmax.
+    learn_scale : bool, optional
+        Whether the scale is only a guess, to be sampled. The default is so unless `k` is given.
     split : {"soft", "hard"}
         Soft splits give smooth weights, hard ones piecewise constant weights.
     alpha, beta : float
@@ -113,7 +97,7 @@ def BARTWeights(
     bandwidth : float
         The prior mean width of a soft split, as a share of the input's range.
     sparse : bool, optional
-        Whether to learn which inputs matter. The default is to do so unless `k` is given.
+        Whether to learn which inputs matter. The default is to do so if the scale is learned.
     max_nodes : int, optional
         Room for the nodes of all trees. The default is ample, and sampling warns if it is not.
     dims : pair of str, optional
@@ -137,42 +121,57 @@ def BARTWeights(
     (1, 200, 30, 2)
     """
     model = pm.modelcontext(None)
-    X_tensor, X_value = _data("X", X, model)
+    inputs = as_inputs(X, model)
     if model_sd is None:
         if n_models is None:
             raise TypeError("BARTWeights needs n_models, the number of simulators.")
-        sd_value, mixed_sd = np.empty((0, 0)), None
+        sd, mixed_sd = None, None
     else:
-        sd_tensor, sd_value = _data("model_sd", model_sd, model)
-        require_positive("model_sd", sd_value)
-        mixed_sd = precision_weights(sd_value)[1]
-    K = sd_value.shape[1] if n_models is None else as_count("n_models", n_models, 1)
-    shape = (len(X_value), K)
-    if model_sd is not None and sd_value.shape != shape:
+        sd = as_tensor("model_sd", model_sd, model)
+        require_positive("model_sd", sd[1])
+        mixed_sd = precision_weights(sd[1])[1]
+    K = sd[1].shape[1] if sd and n_models is None else as_count("n_models", n_models, 1)
+    shape = (len(inputs.values), K)
+    if sd and sd[1].shape != shape:
         raise ValueError(
-            f"model_sd has shape {sd_value.shape}; it needs a row for each row of X and a column "
+            f"model_sd has shape {sd[1].shape}; it needs a row for each row of X and a column "
             f"for each simulator: {shape}."
         )
+    indexed = all(isinstance(table, pd.DataFrame | pd.Series) for table in (X, model_sd))
+    if indexed and not X.index.equals(model_sd.index):
+        raise ValueError("X and model_sd have different indexes; use model_sd.loc[X.index].")
+    if k is None:
+        scale = LEARNED_SCALE if scale is None else as_number("scale", scale, 0)
+    elif scale is None:
+        scale = 1 / (2 * as_number("k", k, 0) * (as_count("m", m, 1) ** 0.5 if sd else 1))
+    else:
+        raise ValueError("k and scale both set the prior's spread; give one of them.")
     prior = forest_prior(
-        X_value,
-        K,
-        mixed_sd,
+        inputs.table,
+        grid_of(inputs.values, inputs.table, n_cuts, bounds, by_rank=False),
         m=m,
-        k=k,
         split=split,
         alpha=alpha,
         beta=beta,
         max_depth=max_depth,
         min_leaf=min_leaf,
-        n_cuts=n_cuts,
-        bounds=bounds,
         bandwidth=bandwidth,
+        bandwidth_shape=BANDWIDTH_SHAPE,
         sparse=sparse,
+        concentrations=np.array([CONCENTRATION]),
         max_nodes=max_nodes,
+        centre=_centre(center, K, sd is not None),
+        scale=scale,
+        learn_scale=k is None if learn_scale is None else learn_scale,
+        intercept_sd=INTERCEPT_SD * scale / LEARNED_SCALE,
+        mixed_sd=mixed_sd,
     )
-    all_dims = _dims(name, dims, X, model_sd, shape, model)
-    trees = Forest(name + TREES_SUFFIX, DrawForest(prior, X_value, sd_value))
-    if model_sd is None:
-        sd_tensor = pt.as_tensor(sd_value)
-    w = ForestWeights(K)(trees, X_tensor, sd_tensor)
+    given = [None, None] if dims is None else [dims] if isinstance(dims, str) else list(dims)
+    if len(given) != 2:
+        raise ValueError(f"dims must name two dimensions, the rows and the simulators, not {dims}.")
+    all_dims = (
+        dimension(model, name, "row", given[0] or inputs.row_dim, labels_of(X, 0), shape[0]),
+        dimension(model, name, "model", given[1], labels_of(model_sd, 1), K),
+    )
+    w = add_forest(name, prior, inputs, sd)
     return pm.Deterministic(name, w, dims=all_dims if any(all_dims) else None)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from reference import forest_at, read_forest
 
 import pymc_mix as mix
-from pymc_mix.bart.encoding import N_PROBES, decode_shapes, encode
+from pymc_mix.bart.encoding import N_PROBES, decode, encode
 from pymc_mix.bart.evaluate import evaluate
 from pymc_mix.bart.state import new_sampler
 
@@ -48,15 +48,18 @@ def test_weights_match_the_plain_reader(settings, seed, n):
 
 
 @given(forests, st.integers(0, 10**6), st.floats(0, 1, exclude_max=True))
-def test_shapes_survive_decoding(settings, seed, turn):
+def test_forests_survive_decoding(settings, seed, turn):
     def shapes(tree):
         return (*tree[:3], shapes(tree.left), shapes(tree.right)) if isinstance(tree, tuple) else 0
 
     prior, X, encoding = prior_draw(settings, seed)
     sampler, again = new_sampler(prior, X, NO_SD, np.arange(0)), np.empty_like(encoding)
-    assert decode_shapes(encoding, sampler)
-    encode(sampler, len(X), turn, again)
+    assert decode(encoding, sampler.forest, sampler.settings, sampler.tree_prior)
+    encode(sampler.forest, sampler.settings, prior.words, len(X), turn, again)
+    np.testing.assert_allclose(forest_at(again, X), forest_at(encoding, X), atol=1e-10)
     (header, _, trees), (new_header, _, new_trees) = read_forest(encoding), read_forest(again)
+    if settings["n_models"] == 1:  # there are no differences to have a scale
+        new_header["log_difference_scale"] = header["log_difference_scale"]
     assert header == new_header
     assert list(map(shapes, trees)) == list(map(shapes, new_trees))
 
@@ -78,7 +81,7 @@ def test_damage_is_refused_or_harmless(settings, seed, value):
 def test_newer_format_is_named():
     _, X, encoding = prior_draw(dict(n_models=2), 0)
     ring = encoding[N_PROBES:]
-    ring[~np.isnan(ring) & np.isnan(np.roll(ring, 1))] = 2
+    ring[~np.isnan(ring) & np.isnan(np.roll(ring, 1))] = 3
     with pytest.raises(ValueError, match="newer pymc-mix"):
         evaluate(encoding, X, NO_SD, 2)
 

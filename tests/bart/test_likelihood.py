@@ -1,14 +1,15 @@
-"""Which models the step takes, and that it reads them rightly."""
+"""That the step reads models rightly."""
 
 import arviz as az
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from reference import assert_means, run_step, sample
+from reference import assert_means, forest_at, run_step, sample
 
 import pymc_mix as mix
 from pymc_mix.bart.likelihood import Likelihood
+from pymc_mix.graphs import INTERPRETED
 
 RNG = np.random.default_rng(0)
 X, F, Y = RNG.uniform(size=(11, 2)), RNG.normal(size=(11, 3)), RNG.normal(size=11)
@@ -51,42 +52,42 @@ def normal(mean, sigma=1.0):
     return pm.Normal("y", mean, sigma, observed=Y)
 
 
-REFUSED = {
-    "not a plain Normal": [
-        lambda w, f: pm.StudentT("y", 4, f, observed=Y),
-        lambda w, f: pm.Poisson("y", pt.exp(f), observed=np.ones(11)),
-        lambda w, f: pm.TruncatedNormal("y", f, lower=-9, observed=Y),
-        lambda w, f: pm.MvNormal("y", f, np.eye(11), observed=Y),
-        lambda w, f: (normal(f), pm.Uniform("u", -1, pt.exp(f[0]))),
-    ],
-    "not linear": [
-        lambda w, f: normal(pt.clip(f, -2000, 2000)),
-        lambda w, f: normal((pt.special.softmax(w, axis=-1) * F).sum(-1)),
-        lambda w, f: normal(w[:, 0] * w[:, 1]),
-        lambda w, f: normal(f / w.sum(-1)),
-        lambda w, f: normal(pt.switch(f > 1e9, 0, f)),
-        lambda w, f: normal(w.max(-1)),
-        lambda w, f: normal(f.astype("int64")),
-    ],
-    "several rows": [
-        lambda w, f: normal(f - f.mean()),
-        lambda w, f: normal(f.cumsum()),
-        lambda w, f: normal(f + pm.Normal("zero at the start") * f[::-1]),
-        lambda w, f: normal(pt.switch(pm.Normal("a") > 5, f[::-1], f)),
-    ],
-    "by a random variable": [lambda w, f: normal(f[pm.DiscreteUniform("i", 0, 10, shape=11)])],
-    "sigma or observations": [lambda w, f: normal(f, pt.exp(w[:, 0]))],
-    "Potential": [lambda w, f: (normal(f), pm.Potential("pull", -((w.sum(-1) - 1) ** 2)))],
+GENERAL = {
+    "Student-t": lambda w, f: pm.StudentT("y", 4, f, observed=Y),
+    "Poisson": lambda w, f: pm.Poisson("y", pt.exp(f + pm.Normal("a")), observed=np.ones(11)),
+    "truncated": lambda w, f: pm.TruncatedNormal("y", f, lower=-9, observed=Y),
+    "coupled": lambda w, f: pm.MvNormal("y", f, np.eye(11) + 1, observed=Y),
+    "moving bound": lambda w, f: normal(f + pm.Uniform("u", -1, pt.exp(f[0]))),
+    "clipped": lambda w, f: normal(pt.clip(f, -2000, 2000)),
+    "softmax": lambda w, f: normal((pt.special.softmax(w, axis=-1) * F).sum(-1)),
+    "product": lambda w, f: normal(w[:, 0] * w[:, 1]),
+    "switched": lambda w, f: normal(pt.switch(f > 1e9, 0, f)),
+    "rounded": lambda w, f: normal(f.astype("int64")),
+    "centred": lambda w, f: normal(f - f.mean()),
+    "reversed": lambda w, f: normal(f + pm.Normal("zero at the start") * f[::-1]),
+    "either": lambda w, f: normal(pt.switch(pm.Normal("a") > 5, f[::-1], f)),
+    "random rows": lambda w, f: normal(f[pm.DiscreteUniform("i", 0, 10, shape=11)]),
+    "sigma": lambda w, f: normal(f, pt.exp(w[:, 0])),
+    "potential": lambda w, f: (normal(f), pm.Potential("pull", -((w.sum(-1) - 1) ** 2))),
+    "linear potential": lambda w, f: pm.Potential("tilt", f),
 }
 
 
-@pytest.mark.parametrize(("reason", "add"), [(k, add) for k, v in REFUSED.items() for add in v])
-def test_other_likelihoods_are_refused(reason, add):
-    with pm.Model():
+@pytest.mark.parametrize("name", GENERAL)
+def test_other_likelihoods_are_read_whole(name):
+    """Between two forests, the density that the step uses changes just as the model's does."""
+    with pm.Model() as model:
         w = mix.BARTWeights("w", X, 3)
-        add(w, (w * F).sum(-1))
-        with pytest.raises(ValueError, match=f"BARTStep cannot sample this model.*{reason}"):
-            mix.BARTStep([w])
+        GENERAL[name](w, (w * F).sum(-1))
+        point = model.initial_point()
+        likelihood = Likelihood(model, model["w_trees"], point, True, {})
+    point |= {key: value + 1 for key, value in point.items() if key != "w_trees"}
+    rows, logp, gaps = likelihood.load(point).observed, model.compile_logp(mode=INTERPRETED), []
+    for seed in range(2):
+        point["w_trees"] = model["w_trees"].owner.op.source.draw(seed)
+        predictor = -likelihood(point).residual(forest_at(point["w_trees"], X)[rows].T)
+        gaps.append(logp(point) - likelihood.density.logp(point, predictor))
+    assert gaps[0] == pytest.approx(gaps[1], abs=1e-7)
 
 
 def test_replicates_and_several_data_sets_give_the_closed_form():

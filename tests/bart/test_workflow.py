@@ -144,11 +144,12 @@ def test_ctrl_c_keeps_the_draws_so_far(problem, cores):
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs interval timers")
 def test_an_interrupt_at_any_moment_is_only_an_interrupt():
     code = """
-        import signal, numpy as np, pymc as pm, pymc_mix as mix
+        import gc, signal, numpy as np, pymc as pm, pymc_mix as mix
         with pm.Model() as model:
             w = mix.BARTWeights("w", np.arange(9), n_models=2, m=2)
             pm.Normal("y", w.sum(-1), pm.HalfNormal("sigma"), observed=np.arange(9))
             step, point = mix.BARTStep(), model.initial_point()
+        gc.callbacks.clear()  # JAX, if installed, adds one, and those swallow exceptions
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         for delay in np.linspace(1e-4, 2e-3, 1500):
             try:

@@ -1,0 +1,135 @@
+"""The chain for any likelihood: the Normal chain on a stand-in, corrected exactly.
+
+A move that is reversible under the stand-in's posterior is a Metropolis-Hastings proposal for the
+true one, accepted on the change in the ratio of the two likelihoods (the surrogate transition
+method; Liu, Monte Carlo Strategies in Scientific Computing, 2001).
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from pymc_mix.bart.chain import Chain, Model
+from pymc_mix.bart.hyper import prepare
+from pymc_mix.bart.linear import Data, Linear
+from pymc_mix.bart.predictor import Density
+from pymc_mix.bart.prior import ForestPrior
+from pymc_mix.bart.state import copy_forest, stumps
+from pymc_mix.bart.surrogate import Surrogate
+from pymc_mix.bart.tuning import Tuning
+from pymc_mix.graphs import Point
+from pymc_mix.jit import kernel_seed
+
+_LEAST_SD = 0.01  # of the predictor, relative to its prior sd
+_CLIMBING_SWEEPS = 30
+
+
+class GeneralChain(Chain):
+    """`model` gives the predictor that `density` reads, as ``sum(design * w) - target``."""
+
+    def __init__(
+        self,
+        name: str,
+        prior: ForestPrior,
+        data: Data,
+        model: Model,
+        point: Point,
+        density: Density,
+    ) -> None:
+        super().__init__(name, prior, data, model, point)
+        self._density, self._saved = density, stumps(prior, self.sampler.work.fit.n)
+        self._draws_scales, self._is_climbing = prior.n_learned_scales > 0, False
+
+    @property
+    def block_acceptance(self) -> float:
+        """The share of the last step's blocks of trees whose moves stood."""
+        return self._accepted / self._tried
+
+    def _linear(self, point: Point) -> Linear:
+        return self._moving.linear(self.model(point))
+
+    def _weigh_up(self) -> tuple[float, float]:
+        """Return the log likelihood of the present forest, and its excess over the stand-in's."""
+        residual, moving, fitted = self.residual, self._moving, self._fitted
+        log_likelihood = self._density.logp(self.point, moving.predictor(residual))
+        if moving is not fitted:
+            residual = (fitted.z - moving.z + moving.sd * residual) / fitted.sd
+        return log_likelihood, log_likelihood + float(residual @ residual) / 2
+
+    def load(self, point: Point, tuning: Tuning) -> None:
+        """Take up the chain at this point, and fit the stand-in to the other variables' values."""
+        w, plain, anchor = self._decode(point), self.model(point), tuning.anchor
+        predictor = -plain.residual(w).reshape(-1, self._density.width)
+        if self._is_climbing or anchor.mean.shape != predictor.shape:
+            anchor.reset(predictor)
+        elif tuning.active:
+            anchor.learn(predictor)
+        reach = math.exp(self.prior.log_scale) * self.prior.m**0.5 * np.abs(plain.design).mean()
+        gradient = partial(self._density.gradient, point)
+        self._moving = self._fitted = Surrogate.around(anchor, _LEAST_SD * (reach or 1), gradient)
+        self._condition(w)
+        self._now, self._tried, self._accepted = self._weigh_up(), 0, 0
+        if not math.isfinite(self._now[0]):
+            raise ValueError(
+                f"The likelihood is not finite at the forest's value, about {w.mean():.3g}. Check "
+                "the observations, and that the forest's center and scale are on the link scale: "
+                "for counts with a log link, pass np.log(y + 0.5) as y."
+            )
+
+    def _confirm(self, move: Callable[[], Any], rng: Generator) -> bool:
+        forest = self.sampler.forest
+        copy_forest(forest, self._saved)
+        move()
+        new = self._weigh_up()
+        is_accepted = math.inf > new[1] - self._now[1] > -rng.standard_exponential()
+        if is_accepted or (self._is_climbing and math.inf > new[0] > self._now[0]):
+            self._now = new
+            return True
+        copy_forest(self._saved, forest)
+        return False
+
+    def _draw_discrepancy(self, scope: int, rng: Generator) -> None:
+        super()._draw_discrepancy(0, rng)  # with every leaf redrawn, it would seldom be accepted
+
+    def _move_under(self, surrogate: Surrogate) -> None:
+        """Change the stand-in for one in the same coordinates."""
+        old, self._moving = self._moving, surrogate
+        self.residual[:] = (surrogate.z - old.z + old.sd * self.residual) / surrogate.sd
+        self._weigh(self.linear._replace(sd=surrogate.sd))
+
+    def _sweep(self, count: int, tuning: Tuning, rng: Generator) -> None:
+        m, move, self._evidence = self.prior.m, self._kernel("there_and_back"), math.nan
+        for _ in range(count):
+            prepare(
+                self.sampler, self._concentrations(tuning), self._draws_scales, kernel_seed(rng)
+            )
+            size = tuning.anchor.boldness * m
+            if size < 1:
+                self._move_under(self._fitted.damped(self.residual, size**-2 - 1, rng))
+            blocks, accepted = min(math.floor(m / size + rng.random()), m) or 1, 0
+            for block in range(blocks):
+                first, last = block * m // blocks, (block + 1) * m // blocks
+                block_move = partial(move, first, last, self.counts, kernel_seed(rng))
+                accepted += self._confirm(block_move, rng)
+            if size < 1:
+                self._move_under(self._fitted)
+            self._tried, self._accepted = self._tried + blocks, self._accepted + accepted
+            if tuning.active:
+                tuning.anchor.adapt(accepted / blocks)
+
+    def _finish(self, tuning: Tuning, rng: Generator) -> Point:
+        return self._store(None, rng)
+
+    def climb(self, point: Point, tuning: Tuning, rng: Generator) -> Point:
+        """Approach the posterior: refit the stand-in before every sweep, and keep any gain."""
+        self._is_climbing = True
+        for _ in range(_CLIMBING_SWEEPS):
+            self.load(point, tuning)
+            self._sweep(1, tuning, rng)
+            point = self._finish(tuning, rng)
+        self._is_climbing = False
+        return point

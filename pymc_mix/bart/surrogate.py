@@ -1,0 +1,79 @@
+"""A Normal likelihood that stands in for any other, near where the posterior lies.
+
+The true one reads a predictor of shape (groups, width) that is linear in the weights. Its slope and
+curvature come from its gradient one posterior sd to each side of the posterior mean, which suits
+kinks as well. In coordinates u that make both the posterior and the curvature diagonal, the
+stand-in is ``z ~ Normal(u, sd)``.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from pymc_mix.bart.anchor import Anchor
+from pymc_mix.bart.linear import Linear
+
+_LEAST_CURVATURE = 1e-6
+_LONGEST_STEP = 1e3
+
+
+def _eigh(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if matrices.shape[1] == 1:  # the usual case, in which LAPACK would take most of the time
+        return matrices[:, 0], np.ones_like(matrices)
+    return np.linalg.eigh(matrices)
+
+
+class Surrogate(NamedTuple):
+    """``predictor = origin + outward @ u``, and `inward` is the inverse."""
+
+    origin: np.ndarray  # (groups, width)
+    outward: np.ndarray  # (groups, width, width)
+    inward: np.ndarray
+    z: np.ndarray  # (groups * width,)
+    sd: np.ndarray
+
+    @classmethod
+    def around(
+        cls, anchor: Anchor, least_sd: float, gradient: Callable[[np.ndarray], np.ndarray]
+    ) -> Self:
+        """Fit the stand-in. It need not be good, but it must not depend on the present forest."""
+        variances, directions = _eigh(anchor.covariance)
+        lengths = np.sqrt(np.maximum(variances, least_sd**2))[:, None, :]
+        steps = directions * lengths
+        sides = [
+            [gradient(anchor.mean + sign * step) for step in steps.transpose(2, 0, 1)]
+            for sign in (-1, 1)
+        ]
+        slopes = np.einsum("sjgi,gik->sgjk", sides, steps)
+        if not np.isfinite(slopes).all():
+            slopes[:, ~np.isfinite(slopes).all((0, 2, 3))] = 0
+        bend = slopes[0] - slopes[1]
+        curvature, turn = _eigh((bend + bend.swapaxes(1, 2)) / 4)
+        slope = np.einsum("sgjk,gkl->gl", slopes, turn) / (2 * len(sides[0]))
+        curvature = np.maximum(curvature, np.abs(slope) / _LONGEST_STEP + _LEAST_CURVATURE)
+        outward = np.einsum("gij,gjk->gik", steps, turn)
+        inward = np.einsum("gij,gjk->gki", directions / lengths, turn)
+        return cls(
+            anchor.mean, outward, inward, (slope / curvature).ravel(), curvature.ravel() ** -0.5
+        )
+
+    def linear(self, plain: Linear) -> Linear:
+        """Return the stand-in, given the predictor as ``sum(design * w) - target``."""
+        shape, K = self.origin.shape, len(plain.design)
+        offset = np.einsum("gij,gj->gi", self.inward, plain.target.reshape(shape) + self.origin)
+        design = np.einsum("gij,kgj->kgi", self.inward, plain.design.reshape(K, *shape), order="C")
+        return Linear(self.z + offset.ravel(), design.reshape(K, -1), self.sd, plain.rest)
+
+    def predictor(self, residual: np.ndarray) -> np.ndarray:
+        """Return the predictor that leaves this residual."""
+        u = (self.z - self.sd * residual).reshape(self.origin.shape)
+        return self.origin + np.einsum("gij,gj->gi", self.outward, u)
+
+    def damped(self, residual: np.ndarray, strength: float, rng: np.random.Generator) -> Self:
+        """Add a noisy measurement of the present predictor, which holds the next one near it."""
+        precision = self.sd**-2
+        extra = strength * precision.mean()
+        measured = rng.normal(self.z - self.sd * residual, extra**-0.5)
+        z = (precision * self.z + extra * measured) / (precision + extra)
+        return self._replace(z=z, sd=(precision + extra) ** -0.5)

@@ -1,0 +1,33 @@
+"""All that a forest's chain learns while tuning."""
+
+from pymc.step_methods.state import DataClassState, WithSamplingState, dataclass_state
+
+from pymc_mix.bart.anchor import Anchor, AnchorState
+from pymc_mix.bart.pace import Pace, PaceState
+from pymc_mix.bart.proposal import Proposal, ProposalState
+
+
+@dataclass_state
+class TuningState(DataClassState):
+    """Where a `Tuning` has got to."""
+
+    active: bool
+    sparse_from: int
+    pace: PaceState
+    proposal: ProposalState
+    anchor: AnchorState
+
+
+class Tuning(WithSamplingState):
+    """The arguments are those of `Pace`, and the size of the `Proposal`."""
+
+    _state_class = TuningState
+
+    def __init__(self, sweeps: int | None, tune: int, work: int, size: int) -> None:
+        self.active, self.sparse_from = tune > 0, tune // 10
+        self.pace, self.proposal, self.anchor = Pace(sweeps, tune, work), Proposal(size), Anchor()
+
+    @property
+    def is_sparse(self) -> bool:
+        """Until the trees have found the inputs that matter, the sparse prior could bar them."""
+        return not self.active or self.pace.count >= self.sparse_from

@@ -1,0 +1,227 @@
+"""`coverage_study`: how often a model's intervals hold a known truth."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, NamedTuple
+
+import loky
+import numpy as np
+import pandas as pd
+import xarray as xr
+from arviz_stats.base import array_stats
+from rich.progress import Progress
+
+from pymc_mix.bart.holdout import bart_fit
+from pymc_mix.inputs import as_count, as_floats, as_number, listing
+
+MAX_REPLICATES = 100_000
+_MIN_DRAWS = 10
+_MAX_WAITING = 256  # fits handed out at once, each holding its data
+
+
+class _Replicate(NamedTuple):
+    X: Any
+    y: np.ndarray
+    truth: np.ndarray
+    train: np.ndarray
+    test: np.ndarray
+
+
+def _simulated(simulate: Callable, test_fraction: float, rng: np.random.Generator) -> _Replicate:
+    """Draw, check and split one data set."""
+    drawn = simulate(rng)
+    if not isinstance(drawn, tuple | list) or len(drawn) != 3:
+        raise ValueError("simulate must return three things: (X, y, truth).")
+    X = drawn[0].copy() if isinstance(drawn[0], pd.DataFrame | pd.Series) else np.array(drawn[0])
+    y, truth = as_floats("simulate's y", drawn[1]), as_floats("simulate's truth", drawn[2])
+    if X.ndim not in (1, 2) or not y.shape == truth.shape == X.shape[:1]:
+        raise ValueError(
+            f"simulate returned X {X.shape}, y {y.shape} and truth {truth.shape}; they must be "
+            "(n, p), (n,) and (n,)."
+        )
+    order, held_out = rng.permutation(len(y)), round(test_fraction * len(y))
+    if not 0 < held_out < len(y) - 1:
+        raise ValueError(
+            f"test_fraction={test_fraction} holds out {held_out} of simulate's {len(y)} rows; "
+            "leave at least one to test and two to train."
+        )
+    return _Replicate(X, y, truth, np.sort(order[held_out:]), np.sort(order[:held_out]))
+
+
+def _users_fit(fit: Callable, data: _Replicate, setting: Mapping) -> Callable:
+    X_train, X_test = (data.X.take(rows, axis=0) for rows in (data.train, data.test))
+    return partial(fit, X_train, data.y[data.train], X_test, **setting)
+
+
+def _score(fit: Callable, truth: np.ndarray, levels: np.ndarray, seed: Any) -> dict[str, Any]:
+    """Fit, and compare the draws with the truth."""
+    returned = fit(np.random.default_rng(seed))
+    if isinstance(returned, xr.DataArray):
+        returned = returned.transpose("chain", "draw", "sample", ..., missing_dims="ignore")
+    draws = as_floats("The draws from fit", returned)
+    if draws.ndim not in (2, 3) or draws.shape[-1] != len(truth) or draws.shape[-2] < _MIN_DRAWS:
+        raise ValueError(
+            f"fit returned shape {draws.shape}; it must be (draws, {len(truth)}) or (chains, "
+            f"draws, {len(truth)}), with at least {_MIN_DRAWS} draws."
+        )
+    chains, draws = draws.reshape(-1, *draws.shape[-2:]), draws.reshape(-1, len(truth))
+    lower, upper = np.quantile(draws, [(1 - levels) / 2, (1 + levels) / 2], axis=0)
+    some = chains[..., :: len(truth) // 20 + 1]
+    return {
+        "observed": ((lower <= truth) & (truth <= upper)).mean(1),
+        "width": (upper - lower).mean(1),
+        "rmse": np.sqrt(np.mean((draws.mean(0) - truth) ** 2)),
+        "ess": np.median(array_stats.ess(some, chain_axis=0, draw_axis=1, method="mean")),
+    }
+
+
+def _result(outcomes: list[list[Any]], names: list[str], levels: np.ndarray) -> xr.DataTree:
+    """Gather each setting's scores or errors, replicate by replicate."""
+    failures = [[x if isinstance(x, Exception) else None for x in row] for row in outcomes]
+    if all(all(row) for row in failures):
+        raise outcomes[0][0]
+
+    def gathered(key: str, *dims: str) -> tuple[tuple[str, ...], np.ndarray]:
+        missing = np.full((len(levels),) * len(dims), np.nan)
+        values = [[x[key] if isinstance(x, dict) else missing for x in row] for row in outcomes]
+        return ("setting", "replicate", *dims), np.array(values)
+
+    scores = {key: gathered(key, "level") for key in ("observed", "width")}
+    scores |= {key: gathered(key) for key in ("rmse", "ess")}
+    each = xr.Dataset(scores, {"setting": names, "level": levels})
+    count, coverage = each["rmse"].count("replicate"), each.mean("replicate")
+    squares = ((each["observed"] - coverage["observed"]) ** 2).sum("replicate")
+    coverage["mcse"] = np.sqrt(squares / (count * (count - 1)).where(count > 1))
+    coverage["replicates"] = count
+    errors = np.array([[f"{type(x).__name__}: {x}" if x else "" for x in row] for row in failures])
+    each["error"] = ("setting", "replicate"), errors
+    if failed := [f"{names[i]!r} {j}" for i, j in np.argwhere(errors != "")]:
+        warnings.warn(
+            f"{len(failed)} of {errors.size} fits failed and are left out ({listing(failed)}); "
+            f"study['replicates']['error'] has each reason. The first: {errors[errors != ''][0]}",
+            stacklevel=3,
+        )
+    each = each.assign_coords(replicate=np.arange(errors.shape[1]))
+    return xr.DataTree.from_dict({"coverage": coverage, "replicates": each})
+
+
+def _checked_settings(settings: Any) -> dict[str, Mapping]:
+    settings = {"default": {}} if settings is None else settings
+    values = settings.values() if isinstance(settings, Mapping) else []
+    if not (values and all(isinstance(setting, Mapping) for setting in values)):
+        raise TypeError(
+            f"settings must map names to dicts of arguments, as in {{'small': {{'m': 10}}}}, not "
+            f"{settings!r}."
+        )
+    return {str(name): setting for name, setting in settings.items()}
+
+
+def coverage_study(
+    simulate: Callable[[np.random.Generator], tuple[Any, Any, Any]],
+    settings: Mapping[str, Mapping[str, Any]] | None = None,
+    *,
+    replicates: int = 50,
+    levels: Sequence[float] = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95),
+    test_fraction: float = 0.2,
+    fit: Callable[..., Any] | None = None,
+    executor: Executor | None = None,
+    random_seed: Any = None,
+    progressbar: bool = True,
+) -> xr.DataTree:
+    """Measure how often central intervals cover the true function at held-out rows.
+
+    Every setting sees the same replicates and splits. A fit that fails is reported in a warning
+    and left out; if all fail, the first error is raised.
+
+    Parameters
+    ----------
+    simulate : function
+        Takes a NumPy generator, and returns inputs X, observations y and the truth at each row.
+    settings : dict of dicts, optional
+        Arguments by name. Without `fit` they are those of `BART`, in the model
+        ``y ~ Normal(BART, sigma)`` with ``sigma ~ HalfNormal(y.std())``, and may also set the
+        chain's length: ``draws``, ``tune`` and ``sweeps`` in each draw.
+    replicates : int
+    levels : list of float
+        The intervals' probabilities.
+    test_fraction : float
+        The share of rows held out.
+    fit : function, optional
+        Checks any other model. ``fit(X_train, y_train, X_test, rng, **setting)`` returns draws of
+        the function at `X_test`, as (draws, rows) or (chains, draws, rows).
+    executor : concurrent.futures.Executor, optional
+        By default the local cores: as threads for `BART`, and as processes for a `fit`.
+    random_seed : int or Generator, optional
+        One seed gives one result on any executor.
+    progressbar : bool
+
+    Returns
+    -------
+    xarray.DataTree
+        Group ``coverage`` has, by setting and level, the ``observed`` coverage, its Monte Carlo
+        error ``mcse`` and the intervals' ``width``; and by setting, the posterior mean's ``rmse``,
+        a typical ``ess`` and the count of ``replicates``. Group ``replicates`` has each one's
+        scores, or its ``error``.
+
+    Examples
+    --------
+    >>> import numpy as np, pymc_mix as mix
+    >>> def simulate(rng):
+    ...     x = rng.uniform(0, 6, 100)
+    ...     return x, rng.normal(np.sin(x), 0.3), np.sin(x)
+    >>> study = mix.coverage_study(simulate, replicates=4, random_seed=1, progressbar=False)
+    >>> study["coverage"]["observed"].dims
+    ('setting', 'level')
+    """
+    if not callable(simulate) or not (fit is None or callable(fit)):
+        raise TypeError("simulate and any fit must be functions.")
+    settings = _checked_settings(settings)
+    replicates = as_count("replicates", replicates, 1, MAX_REPLICATES)
+    test_fraction = as_number("test_fraction", test_fraction, 0, 1)
+    probabilities = np.unique([as_number("levels", level, 0, 1) for level in np.ravel(levels)])
+    if not probabilities.size:
+        raise ValueError("levels is empty; give at least one probability.")
+    seeds = np.random.default_rng(random_seed).integers(2**63, size=(replicates, 2))
+    outcomes: list[list[Any]] = [[None] * replicates for _ in settings]
+    waiting: dict[Future, tuple[int, int]] = {}
+
+    with ExitStack() as stack:
+        if executor is None:  # our kernels release the GIL; a user's model may not be thread-safe
+            pool = ThreadPoolExecutor if fit is None else loky.ProcessPoolExecutor
+            executor = stack.enter_context(pool(loky.cpu_count()))
+        stack.callback(lambda: [future.cancel() for future in waiting])
+        progress = stack.enter_context(Progress(disable=not progressbar))
+        bar = progress.add_task("Fitting replicates", total=replicates * len(settings))
+
+        def record(i: int, j: int, outcome: Any) -> None:
+            outcomes[i][j] = outcome
+            progress.advance(bar)
+
+        def collect(most: int) -> None:
+            while done := wait(waiting, None if len(waiting) > most else 0, FIRST_COMPLETED).done:
+                for future in done:
+                    record(*waiting.pop(future), future.exception() or future.result())
+
+        for j, (data_seed, fit_seed) in enumerate(seeds):
+            try:
+                data = _simulated(simulate, test_fraction, np.random.default_rng(data_seed))
+            except Exception as error:
+                for i in range(len(settings)):
+                    record(i, j, error)
+                continue
+            for i, setting in enumerate(settings.values()):
+                try:
+                    if fit is None:
+                        task = bart_fit(data.X, data.y, data.train, data.test, **setting)
+                    else:
+                        task = _users_fit(fit, data, setting)
+                    arguments = task, data.truth[data.test], probabilities, fit_seed
+                    waiting[executor.submit(_score, *arguments)] = i, j
+                except Exception as error:
+                    record(i, j, error)
+            collect(_MAX_WAITING)
+        collect(0)
+    return _result(outcomes, list(settings), probabilities)
