@@ -14,9 +14,11 @@ from pymc_mix.bart.columns import weigh
 from pymc_mix.bart.encoding import decode, encode
 from pymc_mix.bart.linear import Data, Linear
 from pymc_mix.bart.memo import weights_at
+from pymc_mix.bart.pace import Pace
 from pymc_mix.bart.prior import ForestPrior
 from pymc_mix.bart.probes import Probes
 from pymc_mix.bart.state import new_sampler
+from pymc_mix.bart.stretch import stretch
 from pymc_mix.bart.tuning import Tuning
 from pymc_mix.graphs import Point, flat_values, with_values
 from pymc_mix.inputs import listing
@@ -26,7 +28,6 @@ MAX_SIGNAL_TO_NOISE = 1e13
 _STIFF = 1e6
 _SWEEPS_PER_PROPOSAL = 2
 _SETTLING_MOVES = 80
-_AFFORDABLE = 1e7  # rows * m**2, up to which the whole forest is integrated out between sweeps
 _NO_COLUMNS, _NOTHING = np.empty((0, 0)), np.empty(0)
 
 CANNOT_MOVE = (
@@ -49,11 +50,14 @@ class Chain:
     """Moves the leaf scales and the partners with the leaves integrated out, then the forest.
 
     Given the leaves, an offset or a simulator's parameter can hardly move, since the weights
-    have adapted to its value. Without them it can. Where that would cost too much, only the
-    intercept is integrated out, and the scales are drawn given the leaves.
+    have adapted to its value. Without them it can. Where that would cost too much or gain too
+    little, only the intercept is integrated out.
 
     Between steps, all that matters is in the point and the `Tuning`.
     """
+
+    affordable = 1e7  # rows * m**2, up to which the whole forest is integrated out between sweeps
+    sweep_cost = 1  # what a sweep counts for against the limit on work in a draw
 
     def __init__(
         self, name: str, prior: ForestPrior, data: Data, model: Model, point: Point
@@ -64,17 +68,21 @@ class Chain:
         self.counts = np.zeros(3, np.int64)
         self._n, self._probes = len(data.observed), Probes(data, prior.n_models)
         self._masks = leafwise.new_masks(s, self._n) if prior.is_leafwise else None
-        is_affordable = self._n * prior.m**2 <= _AFFORDABLE and not prior.is_leafwise
-        self._scope = prior.m if is_affordable else 0
-        self._n_scales = prior.n_learned_scales if is_affordable else 0
-        self._draws_scales = prior.n_learned_scales > self._n_scales
+        is_needed = prior.n_models > 1 or model.has_mean_partners or model.discrepancy
+        is_affordable = self._n * prior.m**2 <= self.affordable and not prior.is_leafwise
+        self._scope = prior.m if is_needed and is_affordable else 0
+        self._n_scales = prior.n_learned_scales if self._scope else 0
+        self._draws_scales = prior.n_learned_scales > 0
+        self._stretches = prior.n_models == 1 and prior.intercept_sd > 0 and not self._scope
         self.size = self._n_scales + sum(point[name].size for name in model.partners)
         self._stored: np.ndarray | None = None
 
     def new_tuning(self, sweeps: int | None, tune: int) -> Tuning:
         """Return the tuning for a chain that starts afresh."""
-        work = self.sampler.work.fit.n * self.prior.m * self.prior.n_models
-        return Tuning(sweeps, tune, max(work, 1), self.size)
+        work = self.sampler.work.fit.n * self.prior.m * self.prior.n_models * self.sweep_cost
+        # One function's probes mix much alike, so the very slowest is mostly bad luck.
+        ignored = 0.05 * (self.prior.n_models == 1)
+        return Tuning(Pace(sweeps, tune, max(work, 1), ignored), tune, self.size)
 
     @property
     def residual(self) -> np.ndarray:
@@ -145,7 +153,8 @@ class Chain:
     def _draw_collapsed(self, scope: int, rng: Generator) -> None:
         draw_collapsed(self.sampler, scope, _NO_COLUMNS, _NOTHING, kernel_seed(rng))
 
-    def _draw_discrepancy(self, scope: int, rng: Generator) -> None:
+    def _draw_discrepancy(self, rng: Generator) -> None:
+        scope = self._scope
         columns, change, changed = self.model.discrepancy.columns(self.point, self.linear.sd)
         self._collapse(self.linear, scope)
         move = partial(draw_collapsed, self.sampler, scope, columns, change, kernel_seed(rng))
@@ -185,6 +194,12 @@ class Chain:
         if tuning.active:
             tuning.proposal.learn(new if is_accepted else old, is_accepted)
 
+    def _stretch(self, rng: Generator) -> None:
+        if self._stretches and not self._is_stiff:
+            s, target = self.sampler, self.linear.residual(self.sampler.rows.base[:, : self._n])
+            move = partial(stretch, s.forest, s.rows, s.settings, target, kernel_seed(rng))
+            self._confirm(move, rng)
+
     def _kernel(self, name: str) -> Callable[..., Any]:
         """Choose how trees are visited. Sums over leaves lose their digits in a stiff problem."""
         if self._masks is None or self._is_stiff:
@@ -195,6 +210,7 @@ class Chain:
         return self.prior.concentrations if tuning.is_sparse else _NOTHING
 
     def _sweep(self, count: int, tuning: Tuning, rng: Generator) -> None:
+        self._stretch(rng)
         self._evidence = self._kernel("sweep")(
             count, self._concentrations(tuning), self._draws_scales, self.counts, kernel_seed(rng)
         )
@@ -228,7 +244,7 @@ class Chain:
         """Return the next point."""
         self.load(point, tuning)
         if self.model.discrepancy:
-            self._draw_discrepancy(self._scope, rng)
+            self._draw_discrepancy(rng)
         if self.model.has_mean_partners and not self._scope:
             self._move_partners(tuning, rng)
         sweeps, is_joint = tuning.pace.sweeps, self._scope and self.size

@@ -4,21 +4,19 @@ import numpy as np
 
 from pymc_mix.bart.columns import INVALID, store_leaves, write_tree
 from pymc_mix.bart.encoding import encode, encoded_size
-from pymc_mix.bart.hyper import draw_var_prob
 from pymc_mix.bart.moves import draw_bandwidth
 from pymc_mix.bart.prior import ForestPrior
+from pymc_mix.bart.sparsity import draw_chances
 from pymc_mix.bart.state import Sampler, new_sampler
 from pymc_mix.bart.tree import copy_nodes, draw_tree
 from pymc_mix.jit import kernel, kernel_seed
 
 
 @kernel
-def _draw_forest(s: Sampler, concentrations: np.ndarray, seed: int) -> bool:
-    """Draw all but the scales. Return False if the forest does not fit."""
+def _draw_forest(s: Sampler, seed: int) -> bool:
+    """Draw the trees and the intercept. Return False if the forest does not fit."""
     np.random.seed(seed)
     forest, room = s.forest, s.settings.max_nodes
-    if len(concentrations):
-        draw_var_prob(forest, s.tree_prior, concentrations)
     for t in range(len(forest.trees)):
         stop = INVALID
         while stop == INVALID:
@@ -47,7 +45,9 @@ def draw_forest(
     """Return an encoded draw from the prior. Hard trees need the data to size and centre leaves."""
     sampler = new_sampler(prior, X, model_sd, np.empty(0, np.int64))
     sampler.forest.log_scale[:] = rng.normal(prior.log_scale, prior.log_scale_sd, 2)
-    if not _draw_forest(sampler, prior.concentrations, kernel_seed(rng)):
+    if len(prior.concentrations):
+        draw_chances(sampler.tree_prior, prior.concentrations, rng)
+    if not _draw_forest(sampler, kernel_seed(rng)):
         raise ValueError(
             f"A forest drawn from the prior does not fit in max_nodes={prior.max_nodes}; raise "
             "max_nodes or beta."

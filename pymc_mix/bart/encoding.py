@@ -15,7 +15,7 @@ from pymc_mix.bart.columns import gate_of
 from pymc_mix.bart.prior import ForestPrior
 from pymc_mix.bart.regression import copy
 from pymc_mix.bart.state import Forest, Settings
-from pymc_mix.bart.tree import GAPS_RIGHT, LEAF, SUBSET, TreePrior, count_up_to, link, log_prior
+from pymc_mix.bart.tree import GAPS_RIGHT, LEAF, SUBSET, TreePrior, link, log_prior
 from pymc_mix.jit import inner, kernel
 
 TREES_SUFFIX = "_trees"
@@ -143,15 +143,26 @@ def unroll(encoding: np.ndarray) -> np.ndarray:
 
 
 @inner
+def _count_up_to(rising: np.ndarray, value: float) -> int:
+    """Count the entries that are at most `value`."""
+    low, size = 0, len(rising)
+    while size > 1:
+        half = size >> 1
+        low += half * (rising[low + half - 1] <= value)
+        size -= half
+    return low + (size and rising[low] <= value)
+
+
+@inner
 def _read_split(run: np.ndarray, at: int, settings: Settings, rule: np.void) -> bool:
     """Read a split, to the nearest cut. Return whether its column can be split on."""
     kind, column = rule_at(run, at)
-    var = count_up_to(settings.inputs, column) - 1 if len(settings.inputs) else -1
+    var = _count_up_to(settings.inputs, column) - 1
     if var < 0 or settings.inputs[var] != column:
         return False
     cut, cuts = run[at + 1], settings.cuts[var]
     if kind <= GAPS_RIGHT:
-        below = max(count_up_to(cuts, cut) - 1, 0)
+        below = max(_count_up_to(cuts, cut) - 1, 0)
         cut = below + (below + 1 < len(cuts) and cuts[below + 1] - cut < cut - cuts[below])
     rule["var"], rule["kind"], rule["cut"] = var, kind, int(cut)
     return True

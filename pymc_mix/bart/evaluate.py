@@ -16,7 +16,7 @@ from pymc_mix.bart.encoding import (
     unroll,
     words_of,
 )
-from pymc_mix.bart.gates import split_rows
+from pymc_mix.bart.gates import add_step, split_rows
 from pymc_mix.bart.precision import base_and_gain
 from pymc_mix.bart.regression import LANES, add_multiple
 from pymc_mix.bart.tree import LEAF, MAX_TREE_NODES
@@ -44,6 +44,11 @@ def _check_data(run: np.ndarray, X: np.ndarray, gaps: bool) -> None:
 
 
 @inner
+def _is_twig(run: np.ndarray, split: int, K: int) -> bool:
+    return run[split + SPLIT] == LEAF and run[split + SPLIT + 1 + K] == LEAF
+
+
+@inner
 def _add_trees(
     run: np.ndarray, x: np.ndarray, n: int, members: np.ndarray, out: np.ndarray
 ) -> None:
@@ -59,12 +64,19 @@ def _add_trees(
             for k in range(K):
                 add_multiple(out[k], run[at + 1 + k], members[top], n)
             at, top = at + 1 + K, top - 1
+        elif run[at + 2] <= 0 and run[at] < run[N_INPUTS] and _is_twig(run, at, K):
+            left, right = at + SPLIT + 1, at + SPLIT + 2 + K
+            for k in range(K):
+                values = run[left + k], run[right + k]
+                add_step(out[k], members[top], x[int(run[at]), :n], run[at + 1], *values)
+            at, top = right + K, top - 1
         elif top + 1 == len(members):
             raise ValueError(TOO_DEEP)
         else:
             kind, column = rule_at(run, at)
-            right, left = members[top], members[top + 1]
-            split_rows(right, left, x[column, :n], kind, run[at + 1], run[at + 2])
+            split_rows(
+                members[top], members[top + 1], x[column, :n], kind, run[at + 1], run[at + 2]
+            )
             at, top = at + SPLIT, top + 1
 
 

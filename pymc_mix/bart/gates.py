@@ -62,6 +62,15 @@ def split_rows(
 
 
 @inner
+def add_step(
+    out: np.ndarray, members: np.ndarray, x: np.ndarray, cut: float, left: float, right: float
+) -> None:
+    """Add the two leaves of a hard split of kind `GAPS_LEFT` in one pass."""
+    for row in range(len(x)):
+        out[row] += members[row] * (right if x[row] >= cut else left)
+
+
+@inner
 def split_mask(
     mask: np.ndarray, left: np.ndarray, right: np.ndarray, bins: np.ndarray, kind: int, cut: int
 ) -> None:

@@ -26,10 +26,15 @@ from pymc_mix.jit import kernel_seed
 
 _LEAST_SD = 0.01  # of the predictor, relative to its prior sd
 _CLIMBING_SWEEPS = 30
+_PROPOSALS = 2  # in a visit; a sweep visits each tree twice
+_COLUMNS_PER_TREE = 2.5
 
 
 class GeneralChain(Chain):
     """`model` gives the predictor that `density` reads, as ``sum(design * w) - target``."""
+
+    affordable = -1  # with every leaf redrawn, too few moves would stand to repay their cost
+    sweep_cost = 8
 
     def __init__(
         self,
@@ -42,7 +47,10 @@ class GeneralChain(Chain):
     ) -> None:
         super().__init__(name, prior, data, model, point)
         self._density, self._saved = density, stumps(prior, self.sampler.work.fit.n)
-        self._draws_scales, self._is_climbing = prior.n_learned_scales > 0, False
+        self._is_climbing, settings = False, self.sampler.settings
+        self.sampler = self.sampler._replace(settings=settings._replace(proposals=_PROPOSALS))
+        columns = settings.block_columns / (_COLUMNS_PER_TREE * prior.n_models)
+        self._largest_block = math.inf if prior.is_leafwise else max(columns, 1)
 
     @property
     def block_acceptance(self) -> float:
@@ -92,9 +100,6 @@ class GeneralChain(Chain):
         copy_forest(self._saved, forest)
         return False
 
-    def _draw_discrepancy(self, scope: int, rng: Generator) -> None:
-        super()._draw_discrepancy(0, rng)  # with every leaf redrawn, it would seldom be accepted
-
     def _move_under(self, surrogate: Surrogate) -> None:
         """Change the stand-in for one in the same coordinates."""
         old, self._moving = self._moving, surrogate
@@ -104,10 +109,11 @@ class GeneralChain(Chain):
     def _sweep(self, count: int, tuning: Tuning, rng: Generator) -> None:
         m, move, self._evidence = self.prior.m, self._kernel("there_and_back"), math.nan
         for _ in range(count):
+            self._stretch(rng)
             prepare(
                 self.sampler, self._concentrations(tuning), self._draws_scales, kernel_seed(rng)
             )
-            size = tuning.anchor.boldness * m
+            size = min(tuning.anchor.boldness * m, self._largest_block)
             if size < 1:
                 self._move_under(self._fitted.damped(self.residual, size**-2 - 1, rng))
             blocks, accepted = min(math.floor(m / size + rng.random()), m) or 1, 0

@@ -1,54 +1,17 @@
-"""The prior's own unknowns, drawn given the trees: which inputs to split on, and leaf scales."""
+"""The prior's own unknowns, which are drawn given the trees as each sweep begins."""
 
 import math
 
 import numpy as np
 
 from pymc_mix.bart.columns import n_coordinates, write_tree
-from pymc_mix.bart.state import Forest, Sampler
-from pymc_mix.bart.tree import LEAF, TreePrior, pick
+from pymc_mix.bart.moves import accepts
+from pymc_mix.bart.sparsity import fill_urn
+from pymc_mix.bart.state import Sampler
+from pymc_mix.bart.tree import LEAF, pick
 from pymc_mix.jit import inner, kernel
 
 _SCALE_PROPOSALS = 4
-
-
-@inner
-def _draw_concentration(splits: np.ndarray, concentrations: np.ndarray) -> float:
-    """Draw one of equally likely values, given how often each input is split on."""
-    chosen, best = concentrations[0], -math.inf
-    for concentration in concentrations[: len(concentrations) * (len(concentrations) > 1)]:
-        each, total, log_chance = concentration / len(splits), 0.0, 0.0
-        first = math.lgamma(each)
-        for count in splits:
-            if count:
-                total += count
-                log_chance += math.lgamma(each + count) - first
-        log_chance += math.lgamma(concentration) - math.lgamma(concentration + total)
-        log_chance -= math.log(np.random.standard_exponential())  # the Gumbel trick
-        if log_chance > best:
-            chosen, best = concentration, log_chance
-    return chosen
-
-
-@inner
-def draw_var_prob(forest: Forest, prior: TreePrior, concentrations: np.ndarray) -> None:
-    """Draw the inputs' chances of being split on, under Linero's (2018) Dirichlet prior."""
-    chances = prior.var_prob
-    for var in range(len(chances)):
-        chances[var] = 0.0
-    for t in range(len(forest.trees)):
-        tree = forest.trees[t]
-        for node in range(tree[0].end):
-            if tree[node].var != LEAF and tree[node].spent == 0:
-                chances[tree[node].var] += 1
-    each, total = _draw_concentration(chances, concentrations) / len(chances), 0.0
-    for var in range(len(chances)):
-        chances[var] = np.random.standard_gamma(each + chances[var]) + 1e-100  # it can underflow
-        total += chances[var]
-        prior.var_cdf[var] = total
-    for var in range(len(chances)):
-        chances[var] /= total
-        prior.var_cdf[var] /= total
 
 
 @inner
@@ -60,8 +23,7 @@ def _draw_log_scale(old: float, count: int, squares: float, mean: float, sd: flo
         return old
     for _ in range(_SCALE_PROPOSALS):  # from the likelihood, so that only the prior decides
         new = math.log(squares / (2 * np.random.standard_gamma(count / 2))) / 2
-        log_ratio = ((old - mean) ** 2 - (new - mean) ** 2) / (2 * sd**2)
-        if log_ratio > -np.random.standard_exponential():
+        if accepts(((old - mean) ** 2 - (new - mean) ** 2) / (2 * sd**2)):
             old = new
     return old
 
@@ -97,7 +59,7 @@ def draw_scales(s: Sampler) -> None:
 def begin_sweep(s: Sampler, concentrations: np.ndarray, scales: bool) -> None:
     """Draw the unknowns that are asked for, and a new order for the trees."""
     if len(concentrations):
-        draw_var_prob(s.forest, s.tree_prior, concentrations)
+        fill_urn(s.forest.trees, s.tree_prior, concentrations)
     if scales:
         draw_scales(s)
     order = s.order

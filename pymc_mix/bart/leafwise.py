@@ -12,8 +12,9 @@ import numpy as np
 
 from pymc_mix.bart.gates import split_mask
 from pymc_mix.bart.hyper import begin_sweep
-from pymc_mix.bart.moves import ACCEPTED, NO_MOVE, PROPOSALS_PER_VISIT, propose
+from pymc_mix.bart.moves import ACCEPTED, NO_MOVE, accepts, propose
 from pymc_mix.bart.regression import add_multiple
+from pymc_mix.bart.sparsity import count_splits, recount
 from pymc_mix.bart.state import Sampler, room_left
 from pymc_mix.bart.tree import LEAF, MAX_TREE_NODES, copy_nodes, n_leaves
 from pymc_mix.jit import inner, kernel, summing
@@ -137,20 +138,24 @@ def _posterior(
     """
     count, prior = n_leaves(tree, 0), 1 / scale**2
     fit = spread = total = known = 0.0
+    shrinkage = 1.0
     for node in range(tree[0].end):
         if tree[node].var == LEAF:
             precision = sums[node, _PRECISION]
             pull, variance = sums[node, _PULL] + shift * precision, 1 / (precision + prior)
-            fit += pull * pull * variance + math.log(prior * variance)
+            fit += pull * pull * variance
+            shrinkage *= prior * variance
+            if shrinkage < 1e-150:  # logs are slow, so they wait until it might underflow
+                fit, shrinkage = fit + math.log(shrinkage), 1.0
             spread += variance
             total += pull * variance
             known += precision * variance
     if intercept_sd == 0:
-        return fit / 2, spread, 0.0, 1.0
+        return (fit + math.log(shrinkage)) / 2, spread, 0.0, 1.0
     on_level = 1 / (intercept_sd * count) ** 2
     factor = max(known, 0.0) / count + on_level * spread
     share = (on_level - prior / count) * total / factor
-    fit += math.log(on_level * count / (prior * factor)) - share * total
+    fit += math.log(shrinkage * on_level * count / (prior * factor)) - share * total
     return fit / 2, spread, share, factor
 
 
@@ -208,18 +213,20 @@ def _visit_all(s: Sampler, masks: Masks, order: np.ndarray, counts: np.ndarray) 
             sums[1 - now, 0, k] = sums[now, 0, k]
         evidence = _posterior(tree, sums[now], shift, scale, intercept_sd)[0]
         room += tree[0].end
-        for _ in range(PROPOSALS_PER_VISIT):
+        count_splits(tree, s.tree_prior, -1)
+        for _ in range(s.settings.proposals):
             log_ratio, new = propose(tree, 1.0, proposal, s.tree_prior, room, counts)[0], 1 - now
             if log_ratio == NO_MOVE:
                 continue
             if not _partition(proposal, rows, inside[new], sums[new], s.settings.min_leaf):
                 continue
             new_evidence = _posterior(proposal, sums[new], shift, scale, intercept_sd)[0]
-            if new_evidence - evidence + log_ratio > -np.random.standard_exponential():
+            if accepts(new_evidence - evidence + log_ratio):
                 counts[ACCEPTED] += 1
                 now, evidence = new, new_evidence
                 copy_nodes(proposal, 0, proposal[0].end, tree, 0)
         room -= tree[0].end
+        count_splits(tree, s.tree_prior, 1)
         forest.intercept[0] = _draw_leaves(tree, sums[now], shift, scale, intercept_sd, leaves)
         shift -= _add_tree(tree, leaves, -1.0, rows, inside[now], sums[now])
     add_multiple(forest.residual, shift - forest.intercept[0], effect, len(effect))
@@ -249,5 +256,6 @@ def there_and_back(
 ) -> None:
     """Move a block's trees in order, then in reverse: a reversible transition."""
     np.random.seed(seed)
+    recount(s.forest.trees, s.tree_prior)  # the last block may have been put back
     block = s.order[first:last]
     _visit_all(s, masks, np.concatenate((block, block[::-1])), counts)

@@ -25,7 +25,7 @@ def _linear_graphs(w: Variable, terms: list[Term]) -> list[Variable]:
     n_rows, n_models = w.owner.inputs[1].shape[0], w.owner.op.n_models
 
     def joined(part: str, weights: np.ndarray) -> Variable:
-        pieces = [pt.second(term.y, getattr(term, part)).ravel() for term in terms]
+        pieces = [term.spread(getattr(term, part)) for term in terms]
         graph = pt.concatenate(pieces or [pt.zeros(0)]).astype("float64")
         return graph_replace(graph, {w: pt.alloc(weights, n_rows, n_models)}, strict=False)
 

@@ -23,7 +23,7 @@ def weights_at(
     trees: np.ndarray, X: np.ndarray, model_sd: np.ndarray, n_models: int, words: np.ndarray
 ) -> np.ndarray:
     """Return what `evaluate` would. Arguments are compared in full, so no answer is ever stale."""
-    trees, X = np.require(trees, float, "CW"), np.require(X, float, "CW")
+    trees, X = np.ascontiguousarray(trees, float), np.ascontiguousarray(X, float)
     nodes = trees[N_PROBES:].tobytes()
     key = (n_models, X.shape, model_sd.shape, nodes, words.tobytes(), model_sd.tobytes())
     bits, kept = X.view(np.int64).ravel(), None

@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from pymc_mix.bart.sparsity import log_correction
 from pymc_mix.bart.tree import (
     GAPS_ALONE,
     GAPS_RIGHT,
@@ -34,13 +35,12 @@ NO_MOVE = -math.inf
 TOO_LARGE = math.inf
 
 _REDRAW, _GROW, _PRUNE, _CHANGE, _PERTURB, _ROTATE, _RESIZE = range(7)
-# Grow and prune undo each other, and must be tried equally often. Hard trees skip the last.
-_CHANCES = (0.3, 0.12, 0.12, 0.1, 0.2, 0.02, 0.14)
+# Grow and prune undo each other, and must be tried equally often.
+_SOFT_CHANCES = (0.3, 0.12, 0.12, 0.1, 0.2, 0.02, 0.14)
+_HARD_CHANCES = (0.25, 0.15, 0.15, 0.08, 0.35, 0.02, 0.0)
 
 TRIED, ACCEPTED, REFUSED_FOR_ROOM = range(3)
 """Positions in the counts of proposals that the kernels keep."""
-
-PROPOSALS_PER_VISIT = 3
 
 _LEAVES, _SPLITS, _TWIGS = range(3)  # a twig is a split whose children are both leaves
 
@@ -155,11 +155,11 @@ def draw_bandwidth(prior: TreePrior) -> float:
 
 @inner
 def _choose_move(hard: bool) -> int:
-    move, rest = 0, np.random.random() * (1 - hard * _CHANCES[_RESIZE])
-    while move < _RESIZE and rest >= _CHANCES[move]:
-        rest -= _CHANCES[move]
-        move += 1
-    return move
+    move, rest = 0, np.random.random()
+    for hard_chance, soft_chance in zip(_HARD_CHANCES, _SOFT_CHANCES):  # noqa: B905 (numba)
+        rest -= hard_chance if hard else soft_chance
+        move += rest >= 0
+    return min(move, _RESIZE - hard)
 
 
 @inner
@@ -193,6 +193,12 @@ def _propose(
 
 
 @inner
+def accepts(log_ratio: float) -> bool:
+    """Make a Metropolis-Hastings decision."""
+    return log_ratio >= 0 or log_ratio > -np.random.standard_exponential()
+
+
+@inner
 def propose(
     old: np.ndarray,
     bandwidth: float,
@@ -203,7 +209,7 @@ def propose(
 ) -> tuple[float, float]:
     """Write a linked proposal of at most `room` nodes to `new`, and count it.
 
-    Return its log acceptance ratio apart from the likelihood, or `NO_MOVE`, and its bandwidth.
+    The urn must not hold the splits of `old`. Return its log acceptance ratio apart from the likelihood, or `NO_MOVE`, and its bandwidth.
     """
     log_ratio, bandwidth = _propose(old, bandwidth, new, prior)
     if log_ratio == NO_MOVE:
@@ -212,4 +218,4 @@ def propose(
         counts[REFUSED_FOR_ROOM] += 1
         return NO_MOVE, bandwidth
     counts[TRIED] += 1
-    return log_ratio, bandwidth
+    return log_ratio + log_correction(old, new, prior), bandwidth

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
-import pytensor.tensor as pt
 from pytensor.compile.ops import ViewOp
 from pytensor.graph import Variable, ancestors, graph_replace
 
@@ -35,7 +34,7 @@ class Observations:
             return interpret([free_w, *variables], graph)
 
         self._name = term.name
-        self._reach = function(pt.second(term.y, reach(term.mean, w, variables)).ravel())
+        self._reach = function(term.spread(reach(term.mean, w, variables)))
         operands = [
             (x, isinstance(operation(node), ps.Mul) and w in map(_viewed, node.inputs))
             for node, positions in dependent_nodes([term.mean], w).items()

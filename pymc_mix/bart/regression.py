@@ -35,9 +35,9 @@ class Regression(NamedTuple):
     trial: np.ndarray  # what the residual would be with the candidate columns
 
 
-def padded(length: int) -> int:
-    """Round a length up to a multiple of `LANES`."""
-    return -(-length // LANES) * LANES
+def padded(length: int, lanes: int = LANES) -> int:
+    """Round a length up to a multiple of `lanes`."""
+    return -(-length // lanes) * lanes
 
 
 def aligned_zeros(rows: int, width: int) -> np.ndarray:

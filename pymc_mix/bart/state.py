@@ -10,13 +10,20 @@ import numpy as np
 
 from pymc_mix.bart.precision import base_and_gain, precision_weights
 from pymc_mix.bart.prior import ForestPrior
-from pymc_mix.bart.regression import Regression, aligned_zeros, copy, empty_regression, padded
+from pymc_mix.bart.regression import (
+    LANES,
+    Regression,
+    aligned_zeros,
+    copy,
+    empty_regression,
+    padded,
+)
 from pymc_mix.bart.tree import LEAF, MAX_TREE_NODES, NODE, TreePrior, copy_nodes
 from pymc_mix.jit import inner, kernel
 
 _MAX_LEAVES = (MAX_TREE_NODES + 1) // 2
-_BLOCK_COLUMNS = 8, 256
-_BLOCK_ENTRIES = 400_000
+_PROPOSALS_PER_VISIT = 3
+_MASK_LANES = 32  # bytes in a vector
 
 
 class Settings(NamedTuple):
@@ -36,6 +43,7 @@ class Settings(NamedTuple):
     intercept_sd: float
     error_scale: float
     block_columns: int  # at which a block of trees closes
+    proposals: int  # in each visit to a tree
 
 
 class Forest(NamedTuple):
@@ -74,7 +82,7 @@ class Sampler(NamedTuple):
     """A forest with its prior and data."""
 
     settings: Settings
-    tree_prior: TreePrior  # its `var_prob` is sampled under the sparse prior
+    tree_prior: TreePrior  # its urn changes under the sparse prior
     forest: Forest
     rows: Rows
     work: Workspace
@@ -84,7 +92,7 @@ class Sampler(NamedTuple):
 
 def _settings(prior: ForestPrior, n: int) -> Settings:
     # Larger blocks mix better, the more so with several weights, until they outgrow the cache.
-    block_columns = np.clip(_BLOCK_ENTRIES * prior.n_models**2 // max(n, 1), *_BLOCK_COLUMNS)
+    block_columns = np.clip(min(64, 400_000 / max(n, 1)) * prior.n_models**2, 8, 256)
     return Settings(
         inputs=prior.grid.inputs,
         cuts=prior.grid.cuts,
@@ -100,20 +108,14 @@ def _settings(prior: ForestPrior, n: int) -> Settings:
         intercept_sd=prior.intercept_sd,
         error_scale=prior.error_scale,
         block_columns=int(block_columns),
+        proposals=_PROPOSALS_PER_VISIT,
     )
 
 
 def _tree_prior(prior: ForestPrior) -> TreePrior:
     p, n_cuts = prior.grid.cuts.shape
-    chances = np.ones(p) / p
-    return TreePrior(
-        prior.split_prob,
-        chances,
-        chances.cumsum(),
-        prior.grid.levels,
-        n_cuts,
-        prior.bandwidth_shape,
-    )
+    urn, levels = np.array([0.0, 1.0, 0.0]), prior.grid.levels
+    return TreePrior(prior.split_prob, np.zeros(p), urn, levels, n_cuts, prior.bandwidth_shape)
 
 
 def stumps(prior: ForestPrior, n: int) -> Forest:
@@ -134,7 +136,7 @@ def _rows(prior: ForestPrior, X: np.ndarray, model_sd: np.ndarray, observed: np.
     K = prior.n_models
     unobserved = np.setdiff1d(np.arange(len(X) * prior.hard), observed)
     index = np.concatenate([observed, unobserved])
-    n = padded(len(index))
+    n = padded(len(index), _MASK_LANES if prior.is_leafwise else LANES)
 
     def transposed(values: np.ndarray) -> np.ndarray:
         out = aligned_zeros(values.shape[1], n)

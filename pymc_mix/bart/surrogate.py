@@ -24,6 +24,13 @@ def _eigh(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.linalg.eigh(matrices)
 
 
+def _apply(matrices: np.ndarray, flat: np.ndarray) -> np.ndarray:
+    """Multiply each group's part of a vector by its matrix."""
+    if matrices.shape[1] == 1:
+        return matrices[:, 0] * flat[:, None]
+    return np.einsum("gij,gj->gi", matrices, flat.reshape(len(matrices), -1))
+
+
 class Surrogate(NamedTuple):
     """``predictor = origin + outward @ u``, and `inward` is the inverse."""
 
@@ -61,14 +68,13 @@ class Surrogate(NamedTuple):
     def linear(self, plain: Linear) -> Linear:
         """Return the stand-in, given the predictor as ``sum(design * w) - target``."""
         shape, K = self.origin.shape, len(plain.design)
-        offset = np.einsum("gij,gj->gi", self.inward, plain.target.reshape(shape) + self.origin)
+        offset = _apply(self.inward, plain.target + self.origin.ravel())
         design = np.einsum("gij,kgj->kgi", self.inward, plain.design.reshape(K, *shape), order="C")
         return Linear(self.z + offset.ravel(), design.reshape(K, -1), self.sd, plain.rest)
 
     def predictor(self, residual: np.ndarray) -> np.ndarray:
         """Return the predictor that leaves this residual."""
-        u = (self.z - self.sd * residual).reshape(self.origin.shape)
-        return self.origin + np.einsum("gij,gj->gi", self.outward, u)
+        return self.origin + _apply(self.outward, self.z - self.sd * residual)
 
     def damped(self, residual: np.ndarray, strength: float, rng: np.random.Generator) -> Self:
         """Add a noisy measurement of the present predictor, which holds the next one near it."""

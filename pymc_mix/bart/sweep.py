@@ -18,7 +18,7 @@ from pymc_mix.bart.columns import (
     write_tree,
 )
 from pymc_mix.bart.hyper import begin_sweep
-from pymc_mix.bart.moves import ACCEPTED, NO_MOVE, PROPOSALS_PER_VISIT, propose
+from pymc_mix.bart.moves import ACCEPTED, NO_MOVE, accepts, propose
 from pymc_mix.bart.regression import (
     commit,
     copy,
@@ -32,6 +32,7 @@ from pymc_mix.bart.regression import (
     score,
     start_from,
 )
+from pymc_mix.bart.sparsity import count_splits, recount
 from pymc_mix.bart.state import Sampler, room_left
 from pymc_mix.bart.tree import copy_nodes
 from pymc_mix.jit import inner, kernel
@@ -56,7 +57,8 @@ def _move(s: Sampler, place: int, evidence: float, room: int, counts: np.ndarray
     forest, fit, kept, tree = s.forest, s.work.fit, s.work.kept, s.forest.trees[t]
     copy_candidate(fit, start, kept, 0, stop - start)
     room += tree[0].end
-    for _ in range(PROPOSALS_PER_VISIT):
+    count_splits(tree, s.tree_prior, -1)
+    for _ in range(s.settings.proposals):
         log_ratio, bandwidth = propose(
             tree, forest.bandwidth[t], s.proposal, s.tree_prior, room, counts
         )
@@ -67,7 +69,7 @@ def _move(s: Sampler, place: int, evidence: float, room: int, counts: np.ndarray
             continue
         project(fit, start, new_stop)
         new_evidence = score(fit, start, new_stop)
-        if new_evidence - evidence + log_ratio > -np.random.standard_exponential():
+        if accepts(new_evidence - evidence + log_ratio):
             counts[ACCEPTED] += 1
             evidence, stop, forest.bandwidth[t] = new_evidence, new_stop, bandwidth
             copy_nodes(s.proposal, 0, s.proposal[0].end, tree, 0)
@@ -75,6 +77,7 @@ def _move(s: Sampler, place: int, evidence: float, room: int, counts: np.ndarray
     copy_candidate(kept, 0, fit, start, stop - start)
     copy(fit.trial, fit.residual, extent(fit, stop))
     s.work.first_column[place + 1] = stop
+    count_splits(tree, s.tree_prior, 1)
     return room - tree[0].end
 
 
@@ -127,6 +130,7 @@ def there_and_back(s: Sampler, first: int, last: int, counts: np.ndarray, seed: 
     fit, columns = s.work.fit, s.work.first_column
     room = room_left(s.forest, s.settings.max_nodes)
     start_from(fit, s.forest.residual)
+    recount(s.forest.trees, s.tree_prior)  # the last block may have been put back
     _open_block(s, first)
     for place in range(first, last):
         room = _add_tree(s, place, room, counts)

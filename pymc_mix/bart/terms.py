@@ -25,6 +25,10 @@ class Term(NamedTuple):
     mean: TensorVariable
     sd: TensorVariable
 
+    def spread(self, values: TensorVariable) -> TensorVariable:
+        """Return a vector of `values`, broadcast to the observations."""
+        return pt.broadcast_to(values, self.y.shape).ravel()
+
 
 class Reading(NamedTuple):
     """A model as seen from one forest's weights `w`.
@@ -95,4 +99,4 @@ def as_general(model: pm.Model, w: TensorVariable, predictor: TensorVariable) ->
     logps = split_logps(model, predictor, free)
     w, mean = model.replace_rvs_by_values([w, predictor])
     name = listing(part for part, logp in logps.items() if depends([logp], free))
-    return Reading(w, [Term(name, pt.zeros_like(mean), mean, pt.ones(()))], logps, free)
+    return Reading(w, [Term(name, pt.zeros(mean.shape), mean, pt.ones(()))], logps, free)

@@ -19,6 +19,8 @@ GAPS_LEFT, GAPS_RIGHT, GAPS_ALONE, SUBSET = range(4)
 """Kinds of split. The first two cut an ordered input, and differ in where missing values go. The
 third sends only those right. The last sends some categories right: see `gates`."""
 
+TOTAL, SPARE, CONCENTRATION = range(3)
+
 HAS_GAPS = -1
 SUBSET_BITS = 32
 _SUBSET_SEEDS = 1 << 16
@@ -39,14 +41,15 @@ NODE = np.dtype(
 class TreePrior(NamedTuple):
     """A node splits with a probability set by its depth, at a cut uniform over those left to it.
 
-    The input is drawn from `var_prob` or, once some input has run out of cuts, uniformly from
-    the others. That keeps a Dirichlet prior on `var_prob` conjugate. An input with gaps has three
-    equally likely kinds of split, and categories divide in any way that leaves some on each side.
+    The input is drawn from an urn, in proportion to ``splits + urn[SPARE] / p``; or, once some
+    input has run out of cuts, uniformly from the others. Without the sparse prior `splits` stays
+    zero; with it, see `sparsity`. An input with gaps has three equally likely kinds of split, and
+    categories divide in any way that leaves some on each side.
     """
 
     split_prob: np.ndarray  # (MAX_TREE_NODES,) by depth
-    var_prob: np.ndarray  # (inputs,)
-    var_cdf: np.ndarray  # its running total
+    splits: np.ndarray  # (inputs,)
+    urn: np.ndarray  # (3,) by TOTAL, SPARE and CONCENTRATION
     levels: np.ndarray  # (inputs,) the number of categories; 0 or HAS_GAPS if ordered
     n_cuts: int
     bandwidth_shape: float  # of the gamma prior on a tree's relative bandwidth; 0 for hard splits
@@ -124,18 +127,26 @@ def copy_nodes(source: np.ndarray, start: int, stop: int, target: np.ndarray, at
 @inner
 def split_probability(tree: np.ndarray, node: int, prior: TreePrior) -> float:
     """Return the prior probability that the node is a split."""
-    return prior.split_prob[tree[node].depth] if tree[node].spent < len(prior.var_prob) else 0.0
+    return prior.split_prob[tree[node].depth] if tree[node].spent < len(prior.splits) else 0.0
 
 
 @inner
-def count_up_to(rising: np.ndarray, value: float) -> int:
-    """Count the entries that are at most `value`."""
-    low, size = 0, len(rising)
-    while size > 1:
-        half = size >> 1
-        low += half * (rising[low + half - 1] <= value)
-        size -= half
-    return low + (rising[low] <= value)
+def input_probability(var: int, prior: TreePrior) -> float:
+    """Return the chance that the urn gives this input."""
+    spare = prior.urn[SPARE]
+    return (prior.splits[var] + spare / len(prior.splits)) / (prior.urn[TOTAL] + spare)
+
+
+@inner
+def _draw_input(prior: TreePrior) -> int:
+    last, total = len(prior.splits) - 1, prior.urn[TOTAL]
+    var, rest = 0, np.random.random() * (total + prior.urn[SPARE])
+    if rest >= total:
+        return min(int((rest - total) / prior.urn[SPARE] * (last + 1)), last)
+    while var < last and rest >= prior.splits[var]:
+        rest -= prior.splits[var]
+        var += 1
+    return var
 
 
 @inner
@@ -147,13 +158,9 @@ def _subsets(levels: int) -> tuple[int, int]:
 @inner
 def draw_rule(tree: np.ndarray, node: int, prior: TreePrior) -> None:
     """Draw the rule of a node that can split from its prior."""
-    n_inputs = len(prior.var_prob)
     var = low = high = 0
     while low >= high:
-        if tree[node].spent:
-            var = pick(n_inputs)
-        else:
-            var = min(count_up_to(prior.var_cdf, np.random.random()), n_inputs - 1)
+        var = pick(len(prior.splits)) if tree[node].spent else _draw_input(prior)
         low, high = cuts_left(tree, node, var, prior.n_cuts)
     rule, levels = tree[node], prior.levels[var]
     rule.var = var
@@ -181,8 +188,9 @@ def rule_probability(tree: np.ndarray, node: int, prior: TreePrior) -> float:
         is_allowed = rule.kind < kinds and has_cut
     if not is_allowed:
         return 0.0
-    spent = rule.spent
-    return (1 / (len(prior.var_prob) - spent) if spent else prior.var_prob[rule.var]) / choices
+    if rule.spent:
+        return 1 / ((len(prior.splits) - rule.spent) * choices)
+    return input_probability(rule.var, prior) / choices
 
 
 @inner

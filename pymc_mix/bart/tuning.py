@@ -19,13 +19,13 @@ class TuningState(DataClassState):
 
 
 class Tuning(WithSamplingState):
-    """The arguments are those of `Pace`, and the size of the `Proposal`."""
+    """For a chain with `tune` tuning draws, whose `Proposal` moves `size` numbers."""
 
     _state_class = TuningState
 
-    def __init__(self, sweeps: int | None, tune: int, work: int, size: int) -> None:
+    def __init__(self, pace: Pace, tune: int, size: int) -> None:
         self.active, self.sparse_from = tune > 0, tune // 10
-        self.pace, self.proposal, self.anchor = Pace(sweeps, tune, work), Proposal(size), Anchor()
+        self.pace, self.proposal, self.anchor = pace, Proposal(size), Anchor()
 
     @property
     def is_sparse(self) -> bool:
