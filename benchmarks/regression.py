@@ -3,6 +3,7 @@
 import argparse
 import logging
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -16,6 +17,7 @@ from regressors import bartz, ours, ours_classic, pymc_bart, stochtree
 import pymc_mix as mix
 
 ESS_ROWS = 200
+HARD = dict(split="hard", learn_scale=False)  # and so no sparse prior
 
 
 def scores(fit, truth):
@@ -33,10 +35,10 @@ def scores(fit, truth):
 def race(problem, draw, tools, seeds):
     """Yield each tool's scores on `draw(seed)`, after a run that warms its caches."""
     for tool, run in tools.items():
-        if run.func is not stochtree:
-            run(draw(0), 0, **({} if run.func is bartz else dict(draws=2, tune=2)))
         for seed in seeds:
             data = draw(seed)
+            if run.func is not stochtree:
+                run(data, seed, **({} if run.func is bartz else dict(draws=2, tune=2)))
             yield {"problem": problem, "tool": tool, **scores(run(data, seed), data.truth)}
 
 
@@ -75,6 +77,7 @@ def other_likelihoods(seeds):
     for family in ["bernoulli", "poisson"]:
         tools = {
             "pymc-mix": partial(ours, family=family),
+            "pymc-mix, hard": partial(ours, family=family, settings=HARD),
             "pymc-bart": partial(pymc_bart, family=family),
         }
         for n in [300, 1000, 3000]:
@@ -87,7 +90,7 @@ def study(seeds):
         return stochtree(data, int(rng.integers(2**31)), m=50, sweeps=(5, 100, 500)).f
 
     runs = {
-        "pymc-mix, hard": dict(settings={"": dict(split="hard", sparse=False, learn_scale=False)}),
+        "pymc-mix, hard": dict(settings={"": HARD}),
         "stochtree": dict(fit=in_stochtree),
         "pymc-mix": {},
     }
@@ -123,6 +126,7 @@ def main():
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     options = parser.parse_args()
     logging.disable(logging.INFO)
+    warnings.filterwarnings("ignore", "os.fork|Numba will use object mode")  # from pymc-bart
     for part in options.parts:
         table = (
             pd.DataFrame(PARTS[part](options.seeds)).groupby(["problem", "tool"], sort=False).mean()

@@ -17,7 +17,7 @@ class Split(NamedTuple):
 
 
 def sparse(rng, n=250, p=50):
-    """A wave, a staircase and a product, in five of the inputs. The noise has half their variance."""
+    """A wave, a staircase and a product, in five inputs. The noise has half their variance."""
     X = rng.uniform(size=(n, p))
     stairs = np.array([-3, -1, 3])[(X[:, 1:3] > 0.5).sum(1)]
     f = 5 * np.sin(2 * np.pi * X[:, 0]) + stairs - 2 * X[:, 3] * X[:, 4]

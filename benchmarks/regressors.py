@@ -1,6 +1,7 @@
 """One chain of each BART, behind one call. The peers are imported only when they are used."""
 
 import time
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -56,8 +57,8 @@ def _in_pymc(bart, data, family, seed, lengths, classic_sigma=False):
     return Fit(new.predictions["mu"].values[0], seconds, sigma)
 
 
-def ours(data, seed, family="normal", m=50, **lengths):
-    return _in_pymc(lambda *given: mix.BART(*given, m=m), data, family, seed, lengths)
+def ours(data, seed, family="normal", settings=None, **lengths):
+    return _in_pymc(partial(mix.BART, **settings or {}), data, family, seed, lengths)
 
 
 def ours_classic(data, seed, m, **lengths):

@@ -30,4 +30,4 @@ __all__ = [
     "set_data",
     "variable_importance",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"

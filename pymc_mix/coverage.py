@@ -80,7 +80,7 @@ def _score(fit: Callable, truth: np.ndarray, levels: np.ndarray, seed: Any) -> d
 
 def _result(outcomes: list[list[Any]], names: list[str], levels: np.ndarray) -> xr.DataTree:
     """Gather each setting's scores or errors, replicate by replicate."""
-    failures = [[x if isinstance(x, Exception) else None for x in row] for row in outcomes]
+    failures = [[x if isinstance(x, BaseException) else None for x in row] for row in outcomes]
     if all(all(row) for row in failures):
         raise outcomes[0][0]
 
@@ -117,6 +117,15 @@ def _checked_settings(settings: Any) -> dict[str, Mapping]:
             f"{settings!r}."
         )
     return {str(name): setting for name, setting in settings.items()}
+
+
+def _try_settings(settings: dict[str, Mapping], data: _Replicate) -> None:
+    """Refuse impossible arguments for `BART` before any time is spent."""
+    for name, setting in settings.items():
+        try:
+            bart_fit(data.X, np.arange(float(len(data.y))), data.train, data.test, **setting)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"Setting {name!r} cannot be fitted: {error}") from error
 
 
 def coverage_study(
@@ -187,8 +196,10 @@ def coverage_study(
     seeds = np.random.default_rng(random_seed).integers(2**63, size=(replicates, 2))
     outcomes: list[list[Any]] = [[None] * replicates for _ in settings]
     waiting: dict[Future, tuple[int, int]] = {}
+    is_untried = fit is None
 
-    with ExitStack() as stack:
+    # Libraries swap the warning filters as they work, and threads can leave the wrong ones behind.
+    with warnings.catch_warnings(), ExitStack() as stack:
         if executor is None:  # our kernels release the GIL; a user's model may not be thread-safe
             pool = ThreadPoolExecutor if fit is None else loky.ProcessPoolExecutor
             executor = stack.enter_context(pool(loky.cpu_count()))
@@ -212,6 +223,9 @@ def coverage_study(
                 for i in range(len(settings)):
                     record(i, j, error)
                 continue
+            if is_untried:
+                _try_settings(settings, data)
+                is_untried = False
             for i, setting in enumerate(settings.values()):
                 try:
                     if fit is None:

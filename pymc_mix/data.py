@@ -110,7 +110,7 @@ def set_data(
     new_data: Mapping[str, Any],
     model: pm.Model | None = None,
     *,
-    coords: Mapping[str, Sequence] | None = None,
+    coords: Mapping[str, Any] | None = None,
 ) -> None:
     """Set a model's data, as ``pm.set_data`` does, matching the columns of each `Data` by name.
 

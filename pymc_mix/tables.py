@@ -132,7 +132,7 @@ class Table(NamedTuple):
     def encode(self, name: str, given: Any) -> np.ndarray:
         """Return a table as (rows, columns) floats in our order. Other columns are left out."""
         frame, named = _frame(name, given)
-        if named and self.named and frame.shape[1] * len(self.columns) > 1:
+        if named and self.named:
             if absent := [column for column in self.names if column not in frame]:
                 raise ValueError(
                     f"{name} lacks the column {listing(map(repr, absent))}, which the model was "

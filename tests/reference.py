@@ -73,6 +73,15 @@ def size(tree):
     return 1 + size(tree.left) + size(tree.right) if isinstance(tree, Split) else 1
 
 
+def normal(mean, sigma, y):
+    pm.Normal("y", mean, sigma, observed=y)
+
+
+def disguised_normal(mean, sigma, y):
+    """The same likelihood, in a form that takes the general move."""
+    pm.Potential("y", pm.logp(pm.Normal.dist(mean, sigma), y))
+
+
 def run_step(model, draws, seed, between=None, **options):
     """Yield the points of a chain that runs only BARTStep, and `between` after each step."""
     rng, tune = np.random.default_rng(seed), 300

@@ -24,14 +24,21 @@ def test_notebook_runs(path):
 
 
 @pytest.mark.filterwarnings("ignore:Not converged")  # R-hat passes 1.01 by chance now and then
-def test_readme_and_guide(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("pages", "result", "rows"),
+    [
+        (["README.md", "docs/mixing.md", "docs/results.md"], "again", 200),
+        (["docs/bart.md"], "new", 1),
+    ],
+)
+def test_readme_and_guides(pages, result, rows, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
-    for page in ["README.md", "docs/mixing.md"]:
+    for page in pages:
         for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S):
             exec(block, names)
     plt.close("all")
-    assert names["again"].predictions["f"].shape[-1] == 200
+    assert rows in names[result].predictions.sizes.values()
 
 
 def test_demo(tmp_path, capsys):

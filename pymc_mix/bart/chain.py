@@ -1,7 +1,7 @@
 """One transition of a forest and its partners, on one data set with a Normal likelihood."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
 
@@ -39,7 +39,7 @@ CANNOT_MOVE = (
 class Model(Protocol):
     """The rest of the model, as `Likelihood` gives it."""
 
-    partners: Sequence[str]
+    partners: list[str]
     has_mean_partners: bool
     discrepancy: Any
 
@@ -97,6 +97,10 @@ class Chain:
     def _linear(self, point: Point) -> Linear:
         return self.model(point)
 
+    def _columns(self, effects: np.ndarray) -> np.ndarray:
+        """Turn rows of effects on the model's mean into columns of the regression."""
+        return effects / self.linear.sd
+
     def _confirm(self, move: Callable[[], Any], rng: Generator) -> bool:
         """Make a reversible move of the forest. Return whether it stands."""
         move()
@@ -110,9 +114,13 @@ class Chain:
 
     def _decode(self, point: Point) -> np.ndarray:
         """Load the point's forest, and return its (K, observations) weights."""
-        s, encoding = self.sampler, np.require(point[self.name], float, "CW")
-        is_allowed = decode(encoding, s.forest, s.settings, s.tree_prior)
-        if not (is_allowed and (encoding is self._stored or has_rows_enough(s))):
+        s, encoding = self.sampler, np.require(point[self.name], float, ["C", "W"])
+        is_own, self._stored = encoding is self._stored, None
+        if is_own and self.prior.n_models == 1:  # decoding would change only this rounding
+            s.forest.intercept[:] = self.prior.centre + s.forest.intercept - self.prior.centre
+        elif not decode(encoding, s.forest, s.settings, s.tree_prior) or not (
+            is_own or has_rows_enough(s)
+        ):
             raise ValueError(CANNOT_MOVE)
         w = self._weights(encoding)[self.data.observed].T
         self._held = w - s.rows.gain[:, : self._n] * s.forest.intercept[:, None]
@@ -154,10 +162,10 @@ class Chain:
         draw_collapsed(self.sampler, scope, _NO_COLUMNS, _NOTHING, kernel_seed(rng))
 
     def _draw_discrepancy(self, rng: Generator) -> None:
-        scope = self._scope
-        columns, change, changed = self.model.discrepancy.columns(self.point, self.linear.sd)
-        self._collapse(self.linear, scope)
-        move = partial(draw_collapsed, self.sampler, scope, columns, change, kernel_seed(rng))
+        effects, change, changed = self.model.discrepancy(self.point)
+        self._collapse(self.linear, self._scope)
+        columns, seed = self._columns(effects), kernel_seed(rng)
+        move = partial(draw_collapsed, self.sampler, self._scope, columns, change, seed)
         if self._confirm(move, rng):
             self.point = changed(change)
             self.linear = self._linear(self.point)

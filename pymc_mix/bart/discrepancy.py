@@ -71,16 +71,14 @@ class Discrepancy:
         outputs = [pt.concatenate(parts) for parts in (effects, means, sds)]
         self._evaluate = PointFunction(model, outputs, compile_kwargs)
 
-    def columns(
-        self, point: Point, noise_sd: np.ndarray
+    def __call__(
+        self, point: Point
     ) -> tuple[np.ndarray, np.ndarray, Callable[[np.ndarray], Point]]:
-        """Return the columns for a change in prior sds, its prior mean, and the point it gives."""
+        """Describe a change in prior sds: its effects, its prior mean, and the point it gives."""
         effects, mean, sd = self._evaluate(point)
         old = flat_values(point, self._names)
-        columns = np.array(effects * sd[:, None] / noise_sd, float, order="C")
-        prior_mean = np.array((mean - old) / sd, float)
         return (
-            columns,
-            prior_mean,
+            np.array(effects * sd[:, None], float, order="C"),
+            np.array((mean - old) / sd, float),
             lambda change: with_values(point, self._names, old + sd * change),
         )

@@ -32,8 +32,8 @@ def _in_subset(category: float, subset: int) -> int:
 
 
 @inner
-def _is_right(x: float, cut: float, gaps_right: bool) -> bool:
-    return (x >= cut) | (math.isnan(x) & gaps_right)
+def _is_right(x: float, cut: float | np.float32, gaps_right: bool) -> bool:
+    return bool(x >= cut) | (math.isnan(x) & gaps_right)
 
 
 @inner

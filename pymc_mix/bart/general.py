@@ -6,8 +6,10 @@ method; Liu, Monte Carlo Strategies in Scientific Computing, 2001).
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -25,16 +27,19 @@ from pymc_mix.graphs import Point
 from pymc_mix.jit import kernel_seed
 
 _LEAST_SD = 0.01  # of the predictor, relative to its prior sd
-_CLIMBING_SWEEPS = 30
+_CLIMBING_SWEEPS = 1000
+_PLATEAU = 15  # sweeps without a clear gain, which end the climb
 _PROPOSALS = 2  # in a visit; a sweep visits each tree twice
 _COLUMNS_PER_TREE = 2.5
+_WALK_ROWS = 50  # with more rows than this, fewer sweeps are followed by a random walk
+_WALK_TREES = 3
+_WALK_LOG_STRENGTH = -4, 2
 
 
 class GeneralChain(Chain):
     """`model` gives the predictor that `density` reads, as ``sum(design * w) - target``."""
 
     affordable = -1  # with every leaf redrawn, too few moves would stand to repay their cost
-    sweep_cost = 8
 
     def __init__(
         self,
@@ -50,6 +55,7 @@ class GeneralChain(Chain):
         self._is_climbing, settings = False, self.sampler.settings
         self.sampler = self.sampler._replace(settings=settings._replace(proposals=_PROPOSALS))
         columns = settings.block_columns / (_COLUMNS_PER_TREE * prior.n_models)
+        self.sweep_cost = 4 if prior.is_leafwise else 8
         self._largest_block = math.inf if prior.is_leafwise else max(columns, 1)
 
     @property
@@ -60,13 +66,19 @@ class GeneralChain(Chain):
     def _linear(self, point: Point) -> Linear:
         return self._moving.linear(self.model(point))
 
-    def _weigh_up(self) -> tuple[float, float]:
-        """Return the log likelihood of the present forest, and its excess over the stand-in's."""
+    def _columns(self, effects: np.ndarray) -> np.ndarray:
+        return super()._columns(self._moving.on_u(effects))
+
+    def _log_ratio(self, log_likelihood: float) -> float:
+        """Return the present forest's log likelihood less the stand-in's, as far as it is used."""
         residual, moving, fitted = self.residual, self._moving, self._fitted
-        log_likelihood = self._density.logp(self.point, moving.predictor(residual))
         if moving is not fitted:
             residual = (fitted.z - moving.z + moving.sd * residual) / fitted.sd
-        return log_likelihood, log_likelihood + float(residual @ residual) / 2
+        return log_likelihood + self._trust * float(residual @ residual) / 2
+
+    def _weigh_up(self) -> tuple[float, float]:
+        log_likelihood = self._density.logp(self.point, self._moving.predictor(self.residual))
+        return log_likelihood, self._log_ratio(log_likelihood)
 
     def load(self, point: Point, tuning: Tuning) -> None:
         """Take up the chain at this point, and fit the stand-in to the other variables' values."""
@@ -79,6 +91,7 @@ class GeneralChain(Chain):
         reach = math.exp(self.prior.log_scale) * self.prior.m**0.5 * np.abs(plain.design).mean()
         gradient = partial(self._density.gradient, point)
         self._moving = self._fitted = Surrogate.around(anchor, _LEAST_SD * (reach or 1), gradient)
+        self._trust = 1.0
         self._condition(w)
         self._now, self._tried, self._accepted = self._weigh_up(), 0, 0
         if not math.isfinite(self._now[0]):
@@ -100,42 +113,62 @@ class GeneralChain(Chain):
         copy_forest(self._saved, forest)
         return False
 
-    def _move_under(self, surrogate: Surrogate) -> None:
-        """Change the stand-in for one in the same coordinates."""
-        old, self._moving = self._moving, surrogate
+    def _use(self, surrogate: Surrogate, trust: float) -> None:
+        old, self._moving, self._trust = self._moving, surrogate, trust
         self.residual[:] = (surrogate.z - old.z + old.sd * self.residual) / surrogate.sd
-        self._weigh(self.linear._replace(sd=surrogate.sd))
+        self.linear = self._linear(self.point)
+        self._weigh(self.linear)
+        self._now = self._now[0], self._log_ratio(self._now[0])
+
+    @contextmanager
+    def _holding(self, trust: float, strength: float, rng: Generator) -> Iterator[None]:
+        """Move under `Surrogate.held` for a while."""
+        self._use(self._fitted.held(self.residual, trust, strength, rng), trust)
+        yield
+        self._use(self._fitted, 1.0)
+
+    def _move_block(self, first: int, last: int, rng: Generator) -> bool:
+        move = self._kernel("there_and_back")
+        return self._confirm(partial(move, first, last, self.counts, kernel_seed(rng)), rng)
+
+    def _sweep_once(self, tuning: Tuning, rng: Generator) -> None:
+        m, concentrations = self.prior.m, self._concentrations(tuning)
+        self._stretch(rng)
+        prepare(self.sampler, concentrations, self._draws_scales, kernel_seed(rng))
+        size = min(tuning.anchor.boldness * m, self._largest_block)
+        blocks = min(math.floor(m / size + rng.random()), m) or 1
+        with self._holding(1.0, size**-2 - 1, rng) if size < 1 else nullcontext():
+            ends = [block * m // blocks for block in range(blocks + 1)]
+            accepted = sum(self._move_block(first, last, rng) for first, last in pairwise(ends))
+        self._tried, self._accepted = self._tried + blocks, self._accepted + accepted
+        if tuning.active:
+            tuning.anchor.adapt(accepted / blocks)
 
     def _sweep(self, count: int, tuning: Tuning, rng: Generator) -> None:
-        m, move, self._evidence = self.prior.m, self._kernel("there_and_back"), math.nan
+        """Sweep, then take a random walk without the stand-in.
+
+        Its tails may be lighter than the true ones, as with 0/1 data that can be separated. Alone,
+        it would reach them seldom and then stick there.
+        """
         for _ in range(count):
-            self._stretch(rng)
-            prepare(
-                self.sampler, self._concentrations(tuning), self._draws_scales, kernel_seed(rng)
-            )
-            size = min(tuning.anchor.boldness * m, self._largest_block)
-            if size < 1:
-                self._move_under(self._fitted.damped(self.residual, size**-2 - 1, rng))
-            blocks, accepted = min(math.floor(m / size + rng.random()), m) or 1, 0
-            for block in range(blocks):
-                first, last = block * m // blocks, (block + 1) * m // blocks
-                block_move = partial(move, first, last, self.counts, kernel_seed(rng))
-                accepted += self._confirm(block_move, rng)
-            if size < 1:
-                self._move_under(self._fitted)
-            self._tried, self._accepted = self._tried + blocks, self._accepted + accepted
-            if tuning.active:
-                tuning.anchor.adapt(accepted / blocks)
+            self._sweep_once(tuning, rng)
+        if rng.random() < _WALK_ROWS * count / len(self.residual):
+            with self._holding(0.0, math.exp(rng.uniform(*_WALK_LOG_STRENGTH)), rng):
+                self._stretch(rng)
+                self._move_block(0, min(_WALK_TREES, self.prior.m), rng)
 
     def _finish(self, tuning: Tuning, rng: Generator) -> Point:
         return self._store(None, rng)
 
     def climb(self, point: Point, tuning: Tuning, rng: Generator) -> Point:
         """Approach the posterior: refit the stand-in before every sweep, and keep any gain."""
-        self._is_climbing = True
+        self._is_climbing, best, idle = True, -math.inf, 0
         for _ in range(_CLIMBING_SWEEPS):
             self.load(point, tuning)
             self._sweep(1, tuning, rng)
             point = self._finish(tuning, rng)
+            best, idle = (self._now[0], 0) if self._now[0] > best + 1 else (best, idle + 1)
+            if idle == _PLATEAU:
+                break
         self._is_climbing = False
         return point

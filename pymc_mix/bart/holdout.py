@@ -38,8 +38,8 @@ def bart_fit(
     train: np.ndarray,
     test: np.ndarray,
     draws: int = 250,
-    tune: int = 50,
-    sweeps: int = 4,
+    tune: int = 30,
+    sweeps: int = 3,
     **settings: Any,
 ) -> Callable[[np.random.Generator], np.ndarray]:
     """Check the arguments, and return a function that gives (draws, test rows) predictions."""

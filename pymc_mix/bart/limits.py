@@ -11,7 +11,7 @@ MAX_WORK = 200_000_000
 
 
 def check_data(prior: ForestPrior, data: Data) -> None:
-    """Check the inputs' columns and ranges, any `model_sd`, and the problem's size."""
+    """Check the inputs' columns and ranges, `min_leaf`, any `model_sd`, and the problem's size."""
     X, (low, high), names = data.X, prior.grid.bounds, np.array(prior.table.names)
     if X.shape[1] != len(low):
         raise ValueError(f"X has {X.shape[1]} columns, but the forest was made with {len(low)}.")
@@ -26,6 +26,10 @@ def check_data(prior: ForestPrior, data: Data) -> None:
         raise ValueError(
             f"X spans under 1% of the range that the forest was made for, in column "
             f"{listing(names[shrunk])}; build the model on this X."
+        )
+    if prior.min_leaf > max(len(X) // 2, 1):
+        raise ValueError(
+            f"min_leaf={prior.min_leaf} leaves no way to split {len(X)} rows; lower it."
         )
     if prior.leaf_means or prior.error_scale:
         if data.model_sd.shape != (len(X), prior.n_models):

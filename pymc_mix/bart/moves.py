@@ -195,7 +195,8 @@ def _propose(
 @inner
 def accepts(log_ratio: float) -> bool:
     """Make a Metropolis-Hastings decision."""
-    return log_ratio >= 0 or log_ratio > -np.random.standard_exponential()
+    chance = np.random.random()  # drawn in any case, so that rounding cannot shift the stream
+    return log_ratio >= 0 or log_ratio > math.log(chance)
 
 
 @inner
@@ -209,7 +210,8 @@ def propose(
 ) -> tuple[float, float]:
     """Write a linked proposal of at most `room` nodes to `new`, and count it.
 
-    The urn must not hold the splits of `old`. Return its log acceptance ratio apart from the likelihood, or `NO_MOVE`, and its bandwidth.
+    The urn must not hold the splits of `old`. Return the log acceptance ratio apart from the
+    likelihood, or `NO_MOVE`, and the proposal's bandwidth.
     """
     log_ratio, bandwidth = _propose(old, bandwidth, new, prior)
     if log_ratio == NO_MOVE:

@@ -20,10 +20,10 @@ _SIGMA_PROPOSALS = 3
 class _Scaled:
     """A fixed likelihood, but for a factor on its sd."""
 
-    partners, has_mean_partners, discrepancy = (), False, None
+    has_mean_partners, discrepancy = False, None
 
     def __init__(self, linear: Linear) -> None:
-        self._linear = linear
+        self._linear, self.partners = linear, list[str]()
 
     def __call__(self, point: Point) -> Linear:
         return self._linear._replace(sd=self._linear.sd * point["noise"])

@@ -65,21 +65,29 @@ class Surrogate(NamedTuple):
             anchor.mean, outward, inward, (slope / curvature).ravel(), curvature.ravel() ** -0.5
         )
 
+    def on_u(self, effects: np.ndarray) -> np.ndarray:
+        """Turn rows of effects on the predictor into effects on u."""
+        grouped = effects.reshape(len(effects), *self.origin.shape)
+        return np.einsum("gij,kgj->kgi", self.inward, grouped, order="C").reshape(effects.shape)
+
     def linear(self, plain: Linear) -> Linear:
         """Return the stand-in, given the predictor as ``sum(design * w) - target``."""
-        shape, K = self.origin.shape, len(plain.design)
         offset = _apply(self.inward, plain.target + self.origin.ravel())
-        design = np.einsum("gij,kgj->kgi", self.inward, plain.design.reshape(K, *shape), order="C")
-        return Linear(self.z + offset.ravel(), design.reshape(K, -1), self.sd, plain.rest)
+        return Linear(self.z + offset.ravel(), self.on_u(plain.design), self.sd, plain.rest)
 
     def predictor(self, residual: np.ndarray) -> np.ndarray:
         """Return the predictor that leaves this residual."""
         return self.origin + _apply(self.outward, self.z - self.sd * residual)
 
-    def damped(self, residual: np.ndarray, strength: float, rng: np.random.Generator) -> Self:
-        """Add a noisy measurement of the present predictor, which holds the next one near it."""
+    def held(
+        self, residual: np.ndarray, trust: float, strength: float, rng: np.random.Generator
+    ) -> Self:
+        """Raise the stand-in to the power `trust`, and add a noisy measurement of the present u.
+
+        That holds the next one near it. Its precision is about `strength` times the stand-in's.
+        """
         precision = self.sd**-2
-        extra = strength * precision.mean()
-        measured = rng.normal(self.z - self.sd * residual, extra**-0.5)
-        z = (precision * self.z + extra * measured) / (precision + extra)
-        return self._replace(z=z, sd=(precision + extra) ** -0.5)
+        kept, extra = trust * precision, strength * (precision + precision.mean()) / 2
+        measured = self.z - self.sd * residual + rng.standard_normal(len(extra)) / np.sqrt(extra)
+        z = (kept * self.z + extra * measured) / (kept + extra)
+        return self._replace(z=z, sd=(kept + extra) ** -0.5)

@@ -15,7 +15,7 @@ from pymc_mix.bart.ops import DrawForest, Forest, ForestWeights
 from pymc_mix.bart.prior import ForestPrior
 from pymc_mix.data import TableData, add_dimension
 from pymc_mix.graphs import interpret
-from pymc_mix.inputs import as_coordinate, as_matrix
+from pymc_mix.inputs import as_coordinate, as_matrix, labels_of
 from pymc_mix.tables import Table
 
 
@@ -49,7 +49,8 @@ def as_inputs(X: Any, model: pm.Model) -> Inputs:
     """Read X: a `Data`, any other tensor, a data frame or an array."""
     if isinstance(X, TableData):
         return Inputs(*as_tensor("X", X, model), X.tag.table, model.named_vars_to_dims[X.name][0])
-    if hasattr(X, "columns") or (isinstance(X, pd.Series) and X.dtype.kind == "O"):
+    has_labels = isinstance(X, pd.Series) and X.dtype.kind == "O"
+    if has_labels or hasattr(X, "columns") or labels_of(X, 1) is not None:
         table = Table.of("X", X)
         values = table.encode("X", X)
         return Inputs(_shared(values), values, table)

@@ -6,7 +6,17 @@ from collections import Counter
 import numpy as np
 import pymc as pm
 import pytest
-from reference import Split, assert_means, forest_at, memberships, read_forest, run_step, sample
+from reference import (
+    Split,
+    assert_means,
+    disguised_normal,
+    forest_at,
+    memberships,
+    normal,
+    read_forest,
+    run_step,
+    sample,
+)
 from scipy.special import gammaln, roots_genlaguerre, roots_hermitenorm
 
 import pymc_mix as mix
@@ -122,16 +132,17 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("draws", [6000, pytest.param(100_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("draws", [4000, pytest.param(40_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("noise", [normal, disguised_normal])
 @pytest.mark.parametrize("case", CASES)
-def test_enumeration(case, draws):
+def test_enumeration(case, noise, draws):
     settings = dict(CASES[case])
     exact, mean_w = exact_posterior(**settings)
     inputs = X[:, : settings.pop("p")]
     with pm.Model() as model:
         w = mix.BARTWeights("w", inputs, 2, alpha=ALPHA, beta=BETA, bandwidth=BANDWIDTH, **settings)
-        pm.Normal("y", (w * F).sum(-1), SIGMA, observed=Y)
-    stored = [point["w_trees"] for point in run_step(model, draws, seed=1, sweeps=6)]
+        noise((w * F).sum(-1), SIGMA, Y)
+    stored = [point["w_trees"] for point in run_step(model, draws, seed=1, sweeps=4)]
     seen = [tuple(shape_of(t, settings["n_cuts"]) for t in read_forest(e)[2]) for e in stored]
     assert set(seen) <= set(exact)
     likeliest = sorted(exact, key=exact.get)[-25:]

@@ -21,6 +21,12 @@ SETTINGS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def light_tails(monkeypatch):
+    """A Geweke chain takes too long to return from the default prior's largest scales."""
+    monkeypatch.setattr("pymc_mix.bart.prior.LEARNED_SCALE_LOG_SD", 0.6)
+
+
 def features(encoding):
     """Bounded summaries of a forest, so that heavy tails do not spoil the error bars."""
     header, _, trees = read_forest(encoding)

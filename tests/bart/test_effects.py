@@ -1,0 +1,79 @@
+"""Variable importance and partial dependence, and their plots."""
+
+import arviz as az
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from reference import forest_at, sample
+
+import pymc_mix as mix
+
+RNG = np.random.default_rng(0)
+TABLE = pd.DataFrame(RNG.uniform(-1, 1, (500, 3)), columns=["a", "b/$c^$", "idle"])
+TABLE["kind"] = RNG.choice(["p", "$q^$", None], 500)
+TABLE.loc[::50, "idle"] = np.nan
+PARTS = [3 * TABLE["a"], 3 * TABLE["a"] * TABLE["b/$c^$"], 2.0 * TABLE["kind"].isna()]
+Y = RNG.normal(sum(PARTS), 0.2)
+
+
+@pytest.fixture(scope="module")
+def fit():
+    with pm.Model():
+        pm.Normal("y", mix.BART("mu", mix.Data("X", TABLE), Y), 0.2, observed=Y)
+        return sample(100, chains=2)
+
+
+def test_importance_is_sobols_total_index(fit):
+    result = mix.variable_importance(fit).posterior.to_dataset().mean(["chain", "draw"])
+    assert list(result["feature"]) == list(TABLE)
+    np.testing.assert_allclose(
+        result["importance"], np.array([4, 1, 0, 8 / 9]) / (44 / 9), atol=0.06
+    )
+    assert result["split_share"].sum() == pytest.approx(1)
+    assert result["split_share"].idxmin() == "idle"
+
+
+def test_dependence_is_the_plain_average(fit):
+    curves = mix.partial_dependence(fit, TABLE[TABLE.columns[::-1]], grid=5, draws=4).posterior
+    trees, X = fit.posterior["mu_trees"].values[1, 50], fit.constant_data["X"].values
+    assert list(curves["mu_3_value"]) == ["$q^$", "p", "(missing)"]
+    for j in range(4):
+        held = curves[f"mu_{j}_value"].values if j < 3 else range(3)
+        means = [forest_at(trees, np.where(np.arange(4) == j, x, X)).mean() for x in held]
+        np.testing.assert_allclose(curves[f"mu_{j}"].sel(chain=1, draw=50), means, atol=1e-9)
+
+
+def test_results_save_summarise_and_plot(fit, tmp_path):
+    mix.variable_importance(fit, draws=20).to_netcdf(tmp_path / "importance.nc")
+    mix.partial_dependence(fit, draws=20).to_netcdf(tmp_path / "dependence.nc")
+    importance, curves = (
+        az.from_netcdf(tmp_path / f"{n}.nc") for n in ["importance", "dependence"]
+    )
+    assert len(az.summary(importance, kind="stats")) == 8
+    ax = mix.plot_variable_importance(importance, top=3)
+    assert [text.get_text() for text in ax.get_yticklabels()][::2] == ["a", "kind"]
+    axes = mix.plot_partial_dependence(curves)
+    assert [panel.get_xlabel() for panel in axes] == list(TABLE)
+    for panel in [ax, axes[0], mix.plot_variable_importance(fit)]:
+        panel.figure.canvas.draw()  # the names are not valid formulae
+    assert len(mix.plot_partial_dependence(fit, features=["kind", 0])) == 2
+    plt.close("all")
+
+
+def test_weights_have_a_curve_each(fitted):
+    assert mix.partial_dependence(fitted, draws=4).posterior["w_0"].sizes["model"] == 2
+    assert len(mix.plot_partial_dependence(fitted)[0].get_lines()) == 2
+    plt.close("all")
+
+
+def test_bad_requests_are_named(fit):
+    with pytest.raises(ValueError, match="no column 'z'"):
+        mix.partial_dependence(fit, features="z")
+    with pytest.raises(ValueError, match="one of the result's forests: mu"):
+        mix.variable_importance(fit, var_name="nu")
+    with pytest.raises(ValueError, match="lacks the column 'a'"):
+        mix.variable_importance(fit, TABLE.drop(columns="a"))
+    with pytest.raises(ValueError, match="pass X"):
+        mix.variable_importance(fit.drop_nodes("constant_data"))
