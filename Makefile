@@ -35,6 +35,7 @@ notebooks: setup
 bench: setup
 	$(BIN)/python -m pip install --quiet --editable '.[bench]'
 	$(BIN)/python benchmarks/mixing.py --taweret $(TAWERET)/bin/python
+	$(BIN)/python benchmarks/regression.py
 
 # Compiles OpenBT, against Open MPI and Eigen (Debian: libopenmpi-dev, libeigen3-dev).
 taweret:

@@ -70,7 +70,7 @@ def BART(
     sparse: bool | None = None,
     n_cuts: int = 100,
     bounds: Any = None,
-    bandwidth: float = 0.06,
+    bandwidth: float = 0.09,
     max_nodes: int | None = None,
     dims: str | Sequence[str | None] | None = None,
 ) -> TensorVariable:

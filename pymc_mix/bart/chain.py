@@ -135,17 +135,14 @@ class Chain:
         self.residual[:] = self.linear.residual(w)
         if not math.isfinite(self.residual.sum() + self.linear.rest):
             raise ValueError(CANNOT_MOVE)
-        self._signal = np.abs(self.sampler.rows.effect[:, : self._n])
-        self._unit = max(self.prior.intercept_sd, math.exp(self.prior.log_scale))
-        self._is_stiff = self._signal.max(initial=0) * self._unit > _STIFF
+        unit = max(self.prior.intercept_sd, math.exp(self.prior.log_scale))
+        self._signal = unit * np.abs(self.sampler.rows.effect[:, : self._n])
+        self._is_stiff = self._signal.max(initial=0) > _STIFF
 
     def load(self, point: Point, tuning: Tuning) -> None:
         """Take up the chain at this point."""
         self._condition(self._decode(point))
-        if (
-            self._is_stiff
-            and (beyond := self._signal.max(0) * self._unit > MAX_SIGNAL_TO_NOISE).any()
-        ):
+        if self._is_stiff and (beyond := self._signal.max(0) > MAX_SIGNAL_TO_NOISE).any():
             where = listing(np.unique(self.data.observed[beyond]))
             raise ValueError(
                 f"The forest's effect is over {MAX_SIGNAL_TO_NOISE:g} times the noise at rows "

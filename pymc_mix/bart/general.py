@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from pymc_mix.bart.chain import Chain, Model
+from pymc_mix.bart.chain import MAX_SIGNAL_TO_NOISE, Chain, Model
 from pymc_mix.bart.hyper import prepare
 from pymc_mix.bart.linear import Data, Linear
 from pymc_mix.bart.predictor import Density
@@ -26,7 +26,6 @@ from pymc_mix.bart.tuning import Tuning
 from pymc_mix.graphs import Point
 from pymc_mix.jit import kernel_seed
 
-_LEAST_SD = 0.01  # of the predictor, relative to its prior sd
 _CLIMBING_SWEEPS = 1000
 _PLATEAU = 15  # sweeps without a clear gain, which end the climb
 _PROPOSALS = 2  # in a visit; a sweep visits each tree twice
@@ -90,15 +89,15 @@ class GeneralChain(Chain):
             anchor.learn(predictor)
         reach = math.exp(self.prior.log_scale) * self.prior.m**0.5 * np.abs(plain.design).mean()
         gradient = partial(self._density.gradient, point)
-        self._moving = self._fitted = Surrogate.around(anchor, _LEAST_SD * (reach or 1), gradient)
+        self._moving = self._fitted = Surrogate.around(anchor, reach or 1.0, gradient)
         self._trust = 1.0
         self._condition(w)
         self._now, self._tried, self._accepted = self._weigh_up(), 0, 0
-        if not math.isfinite(self._now[0]):
+        if not math.isfinite(self._now[0]) or self._signal.max() > MAX_SIGNAL_TO_NOISE:
             raise ValueError(
-                f"The likelihood is not finite at the forest's value, about {w.mean():.3g}. Check "
-                "the observations, and that the forest's center and scale are on the link scale: "
-                "for counts with a log link, pass np.log(y + 0.5) as y."
+                f"The likelihood is not finite, or is too steep, with the forest at about "
+                f"{w.mean():.3g}. Check the observations, and that the forest's center and scale "
+                "are on the link scale: for counts with a log link, pass np.log(y + 0.5) as y."
             )
 
     def _confirm(self, move: Callable[[], Any], rng: Generator) -> bool:

@@ -68,7 +68,10 @@ class Likelihood:
             reading = [logp for logp in logps.values() if depends([logp], free)]
             width = self._n_models if free.ndim == 2 else 1
             self.density = Density(model, reading, free, width, compile_kwargs)
-            self._shape = interpret(model.value_vars, terms[0].mean.shape)
+            self._observed = [str(rv) for rv in model.observed_RVs]
+            shaped = [terms[0].mean, *(model.rvs_to_values[rv] for rv in model.observed_RVs)]
+            self._shapes = interpret(model.value_vars, [x.shape for x in shaped])
+            self._names = [str(var.name) for var in model.value_vars]
             candidates = [var for var in candidates if not depends(reading, var)]
         partners = _small_continuous(model, candidates, point)
         self.partners = [str(var.name) for var in partners]
@@ -83,7 +86,6 @@ class Likelihood:
         self._moving = [i for i, graph in enumerate(graphs) if read_by([graph], variables)]
         if self._moving:
             self._compiled = PointFunction(model, [graphs[i] for i in self._moving], compile_kwargs)
-        self._names = [str(var.name) for var in model.value_vars]
 
     def _read(self, model: pm.Model, w: Variable, point: Point) -> Reading:
         """Take the first reading that is linear in the weights, row by row. The last always is."""
@@ -114,8 +116,21 @@ class Likelihood:
         data, values = self._data(point), [point[str(var.name)] for var in self._variables]
         self._fixed = [*(np.array(x, order="C") for x in self._all(*values)), np.zeros(())]
         if self.density:
-            self.density.shape = tuple(self._shape(*(point[name] for name in self._names)))
+            self._check_density(self.density, point)
         return data
+
+    def _check_density(self, density: Density, point: Point) -> None:
+        """Tell the density the predictor's shape, and name the observations if they differ."""
+        shapes = [tuple(x.tolist()) for x in self._shapes(*(point[name] for name in self._names))]
+        density.shape = shapes[0]
+        try:
+            density.logp(point, np.zeros(shapes[0]))
+        except (ValueError, AssertionError, IndexError) as error:
+            named = zip(["the forest gives", *self._observed], shapes, strict=True)
+            raise ValueError(
+                f"The likelihood cannot be computed. Check that the shapes match: "
+                f"{', '.join(f'{name} {shape}' for name, shape in named)}."
+            ) from error
 
     def __call__(self, point: Point) -> Linear:
         """Evaluate at a point. `load` must have been called."""

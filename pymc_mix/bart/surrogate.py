@@ -14,8 +14,10 @@ import numpy as np
 from pymc_mix.bart.anchor import Anchor
 from pymc_mix.bart.linear import Linear
 
+# In units of the predictor's prior sd:
+_LEAST_SD = 1e-4
 _LEAST_CURVATURE = 1e-6
-_LONGEST_STEP = 1e3
+_LONGEST_STEP = 100
 
 
 def _eigh(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -42,11 +44,11 @@ class Surrogate(NamedTuple):
 
     @classmethod
     def around(
-        cls, anchor: Anchor, least_sd: float, gradient: Callable[[np.ndarray], np.ndarray]
+        cls, anchor: Anchor, prior_sd: float, gradient: Callable[[np.ndarray], np.ndarray]
     ) -> Self:
         """Fit the stand-in. It need not be good, but it must not depend on the present forest."""
         variances, directions = _eigh(anchor.covariance)
-        lengths = np.sqrt(np.maximum(variances, least_sd**2))[:, None, :]
+        lengths = np.sqrt(np.maximum(variances, (_LEAST_SD * prior_sd) ** 2))[:, None, :]
         steps = directions * lengths
         sides = [
             [gradient(anchor.mean + sign * step) for step in steps.transpose(2, 0, 1)]
@@ -58,8 +60,10 @@ class Surrogate(NamedTuple):
         bend = slopes[0] - slopes[1]
         curvature, turn = _eigh((bend + bend.swapaxes(1, 2)) / 4)
         slope = np.einsum("sgjk,gkl->gl", slopes, turn) / (2 * len(sides[0]))
-        curvature = np.maximum(curvature, np.abs(slope) / _LONGEST_STEP + _LEAST_CURVATURE)
         outward = np.einsum("gij,gjk->gik", steps, turn)
+        unit = np.sqrt(np.einsum("gik,gik->gk", outward, outward)) / prior_sd
+        least = unit * (np.abs(slope) / _LONGEST_STEP + unit * _LEAST_CURVATURE)
+        curvature = np.maximum(curvature, least)
         inward = np.einsum("gij,gjk->gki", directions / lengths, turn)
         return cls(
             anchor.mean, outward, inward, (slope / curvature).ravel(), curvature.ravel() ** -0.5

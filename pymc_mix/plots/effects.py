@@ -21,6 +21,10 @@ def _pooled(draws: xr.DataArray) -> np.ndarray:
     return values.reshape(-1, *values.shape[2:])
 
 
+def _title(feature: str) -> str:
+    return f"column {feature}" if feature.isdigit() else feature
+
+
 def _posterior(result: Any) -> xr.Dataset:
     return groups_of(result).get("posterior", xr.Dataset())
 
@@ -59,7 +63,7 @@ def plot_variable_importance(
     (ax,) = panels(ax, 1, (5.0, 1.2 + 0.25 * len(order)))
     ax.hlines(places, *ends, color="C0")
     ax.plot(draws[:, order].mean(0), places, "o", color="C0")
-    ax.set_yticks(places, importance["feature"].to_numpy()[order], parse_math=False)
+    ax.set_yticks(places, map(_title, importance["feature"].to_numpy()[order]), parse_math=False)
     ax.set_ylim(len(order) - 0.5, -0.5)
     ax.set_xlabel(f"share of the variance, with {100 * prob:g}% interval")
     return ax
@@ -80,7 +84,7 @@ def _draw_curve(ax: "Axes", curve: xr.DataArray, prob: float) -> None:
             ax.plot(places + 0.1 * k, mean, "o", color=color, label=f"weight {k}")
             ax.set_xticks(places, map(str, x), parse_math=False, rotation=90 * (len(x) > 5))
             ax.set_xlim(-0.5, len(x) - 0.5 + 0.1 * k)
-    ax.set_xlabel(curve.attrs["feature"], parse_math=False)
+    ax.set_xlabel(_title(curve.attrs["feature"]), parse_math=False)
     ax.set_ylabel(curve.attrs["forest"], parse_math=False)
     if draws.shape[1] > 1:
         ax.legend()

@@ -144,10 +144,10 @@ def test_counts_given_raw_are_fitted_or_named():
             pm.Poisson("y", pt.exp(mix.BART("mu", x, y)), observed=y)
             return sample(300).posterior["mu"]
 
-    for level in (2, 4):
+    for level in (2, 3):
         assert_recovers(fit(level), level + np.sin(x), 0.15)
     with pytest.raises(ValueError, match=r"link scale.*np.log\(y \+ 0.5\)"):
-        fit(8)
+        fit(4)
 
 
 def test_student_t_ignores_outliers():
@@ -229,10 +229,17 @@ def test_a_chain_resumes_from_its_state():
 @pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning", "ignore:invalid value")
 @pytest.mark.parametrize(
     ("y", "message"),
-    [([1, -2, 3], "likelihood is not finite"), ([1, np.nan, 3], "y has NaN at row 1")],
+    [
+        ([1, -2, 3], "likelihood is not finite"),
+        ([1, np.nan, 3], "y has NaN at row 1"),
+        ([1, 2], r"the forest gives \(3,\), y \(2,\)"),
+        ([[1], [2], [3]], r"the forest gives \(3,\), y \(3, 1\)"),
+    ],
 )
 def test_impossible_observations_are_named(y, message):
     with pm.Model():
-        pm.Poisson("y", pt.exp(mix.BART("mu", [0, 1, 2], scale=1)), observed=np.array(y))
+        pm.Poisson(
+            "y", pt.exp(mix.BART("mu", pm.Data("X", [0, 1, 2]), scale=1)), observed=np.array(y)
+        )
         with pytest.raises(ValueError, match=message):
             sample()
