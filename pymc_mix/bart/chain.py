@@ -80,9 +80,7 @@ class Chain:
     def new_tuning(self, sweeps: int | None, tune: int) -> Tuning:
         """Return the tuning for a chain that starts afresh."""
         work = self.sampler.work.fit.n * self.prior.m * self.prior.n_models * self.sweep_cost
-        # One function's probes mix much alike, so the very slowest is mostly bad luck.
-        ignored = 0.05 * (self.prior.n_models == 1)
-        return Tuning(Pace(sweeps, tune, max(work, 1), ignored), tune, self.size)
+        return Tuning(Pace(sweeps, tune, max(work, 1)), tune, self.size)
 
     @property
     def residual(self) -> np.ndarray:
@@ -118,11 +116,13 @@ class Chain:
         is_own, self._stored = encoding is self._stored, None
         if is_own and self.prior.n_models == 1:  # decoding would change only this rounding
             s.forest.intercept[:] = self.prior.centre + s.forest.intercept - self.prior.centre
-        elif not decode(encoding, s.forest, s.settings, s.tree_prior) or not (
-            is_own or has_rows_enough(s)
-        ):
+        elif not decode(encoding, s.forest, s.settings, s.tree_prior):
             raise ValueError(CANNOT_MOVE)
-        w = self._weights(encoding)[self.data.observed].T
+        if not is_own:
+            if not has_rows_enough(s):
+                raise ValueError(CANNOT_MOVE)
+            self._w = self._weights(encoding)
+        w = self._w[self.data.observed].T
         self._held = w - s.rows.gain[:, : self._n] * s.forest.intercept[:, None]
         self.point, self.counts[:] = point, 0
         s.order.sort()
@@ -226,8 +226,10 @@ class Chain:
         return encoding
 
     def _store(self, design: np.ndarray | None, rng: Generator) -> Point:
-        self._stored = encoding = self._encode(rng)
-        self._probes.write(encoding, self._weights(encoding), design)
+        encoding = self._encode(rng)
+        self._w = self._weights(encoding)
+        self._probes.write(encoding, self._w, design)
+        self._stored = encoding
         return {**self.point, self.name: encoding}
 
     def _finish(self, tuning: Tuning, rng: Generator) -> Point:

@@ -31,7 +31,7 @@ _PLATEAU = 15  # sweeps without a clear gain, which end the climb
 _PROPOSALS = 2  # in a visit; a sweep visits each tree twice
 _COLUMNS_PER_TREE = 2.5
 _WALK_ROWS = 50  # with more rows than this, fewer sweeps are followed by a random walk
-_WALK_TREES = 3
+_WALK_TREES = 20  # at most
 _WALK_LOG_STRENGTH = -4, 2
 
 
@@ -53,6 +53,8 @@ class GeneralChain(Chain):
         self._density, self._saved = density, stumps(prior, self.sampler.work.fit.n)
         self._is_climbing, settings = False, self.sampler.settings
         self.sampler = self.sampler._replace(settings=settings._replace(proposals=_PROPOSALS))
+        effect = float(np.abs(model(point).design).mean()) or 1.0
+        self._prior_sd = effect * math.exp(prior.log_scale) * prior.m**0.5  # of the predictor
         columns = settings.block_columns / (_COLUMNS_PER_TREE * prior.n_models)
         self.sweep_cost = 4 if prior.is_leafwise else 8
         self._largest_block = math.inf if prior.is_leafwise else max(columns, 1)
@@ -87,9 +89,8 @@ class GeneralChain(Chain):
             anchor.reset(predictor)
         elif tuning.active:
             anchor.learn(predictor)
-        reach = math.exp(self.prior.log_scale) * self.prior.m**0.5 * np.abs(plain.design).mean()
         gradient = partial(self._density.gradient, point)
-        self._moving = self._fitted = Surrogate.around(anchor, reach or 1.0, gradient)
+        self._moving = self._fitted = Surrogate.around(anchor, self._prior_sd, gradient)
         self._trust = 1.0
         self._condition(w)
         self._now, self._tried, self._accepted = self._weigh_up(), 0, 0
@@ -143,18 +144,21 @@ class GeneralChain(Chain):
         if tuning.active:
             tuning.anchor.adapt(accepted / blocks)
 
-    def _sweep(self, count: int, tuning: Tuning, rng: Generator) -> None:
-        """Sweep, then take a random walk without the stand-in.
+    def _walk(self, rng: Generator) -> None:
+        """Take a random step of some trees without the stand-in.
 
         Its tails may be lighter than the true ones, as with 0/1 data that can be separated. Alone,
         it would reach them seldom and then stick there.
         """
+        with self._holding(0.0, math.exp(rng.uniform(*_WALK_LOG_STRENGTH)), rng):
+            self._stretch(rng)
+            self._move_block(0, round(min(_WALK_TREES, self.prior.m) ** rng.random()), rng)
+
+    def _sweep(self, count: int, tuning: Tuning, rng: Generator) -> None:
         for _ in range(count):
             self._sweep_once(tuning, rng)
-        if rng.random() < _WALK_ROWS * count / len(self.residual):
-            with self._holding(0.0, math.exp(rng.uniform(*_WALK_LOG_STRENGTH)), rng):
-                self._stretch(rng)
-                self._move_block(0, min(_WALK_TREES, self.prior.m), rng)
+            if rng.random() * len(self.data.X) < _WALK_ROWS:
+                self._walk(rng)
 
     def _finish(self, tuning: Tuning, rng: Generator) -> Point:
         return self._store(None, rng)

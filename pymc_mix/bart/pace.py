@@ -28,13 +28,12 @@ class Pace(WithSamplingState):
 
     Tuning starts at one sweep. Two fifths of the way through it speeds up if mixing is very slow,
     and what it sees after that sets the final number. `work` is the size of one sweep: the limit
-    falls for large problems. The share `ignored` of the probes may be slower still.
+    falls for large problems.
     """
 
     _state_class = PaceState
 
-    def __init__(self, fixed: int | None, tune: int, work: int, ignored: float) -> None:
-        self._ignored = ignored
+    def __init__(self, fixed: int | None, tune: int, work: int) -> None:
         self._tune = tune if fixed is None and tune >= _MIN_TUNE else 0
         self._limit = min(max(int(_WORK_PER_DRAW / work), 1 + (work < _HUGE)), MAX_SWEEPS)
         self.sweeps = fixed or (1 if self._tune else min(UNTUNED_SWEEPS, self._limit))
@@ -44,12 +43,7 @@ class Pace(WithSamplingState):
     def _needed(self) -> int:
         draws = np.array(self.seen)
         ess = array_stats.ess(draws[None], chain_axis=0, draw_axis=1, method="mean")
-        needed = (
-            _SWEEPS_PER_CORRELATION_TIME
-            * self.sweeps
-            * len(draws)
-            / np.nanquantile(ess, self._ignored)
-        )
+        needed = _SWEEPS_PER_CORRELATION_TIME * self.sweeps * len(draws) / np.nanmin(ess)
         return min(math.ceil(needed), self._limit)
 
     def learn(self, probes: np.ndarray) -> None:

@@ -14,7 +14,7 @@ from pymc.util import get_random_generator
 from pytensor.graph import Variable
 
 from pymc_mix.bart.chain import Chain
-from pymc_mix.bart.encoding import N_PROBES, TREES_SUFFIX
+from pymc_mix.bart.encoding import N_PROBES, N_ROWS, TREES_SUFFIX, unroll
 from pymc_mix.bart.general import GeneralChain
 from pymc_mix.bart.likelihood import Likelihood
 from pymc_mix.bart.limits import check_data
@@ -171,7 +171,7 @@ class BARTStep(BlockedStep):
         NUTS tries huge steps at its start, which overflow unless sigma is by then about right.
         """
         chain, name = self._chain, self._name
-        if not np.isnan(point[name][:N_PROBES]).all():
+        if unroll(np.array(point[name], float))[N_ROWS]:  # only the first forest has seen no rows
             return point
         if isinstance(chain, GeneralChain):
             return chain.climb(point, self.tuning, self.rng)

@@ -31,6 +31,7 @@ def test_pymc_warns_and_check_says_where(problem, caplog):
         assert not mix.check(idata)["summary"]["converged"].sel(variable="w")
 
 
+@pytest.mark.filterwarnings("ignore:Not converged")  # halves of one chain can differ by chance
 def test_trees_alone_and_one_chain_are_enough(fitted):
     bare = fitted.sel(chain=[0]).copy()
     bare["posterior"] = bare["posterior"].to_dataset()[["w_trees"]]

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import arviz as az
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 from hypothesis import given
@@ -96,3 +97,16 @@ def test_format_1_still_predicts(name):
         mix.BARTWeights(name, data["X"].values, 2, m=3, **settings.get(name, {}))
         new = pm.sample_posterior_predictive(idata, var_names=[name], progressbar=False)
     np.testing.assert_allclose(new.posterior_predictive[name], idata.posterior[name], atol=1e-11)
+
+
+@pytest.mark.parametrize("split", ["soft", "hard"])
+def test_format_2_still_predicts(split):
+    """The same for a table with gaps and 40 categories, given here in another order."""
+    idata = az.from_netcdf(Path(__file__).parents[1] / "stored" / "forests_format_2.nc")
+    zone, depth = idata.constant_data["X"].values.T
+    table = pd.DataFrame({"depth": depth, "zone": [f"z{code:02.0f}" for code in zone]})
+    with pm.Model():
+        mix.BART(split, mix.Data("X", table[20:]), scale=1)
+        new = pm.sample_posterior_predictive(idata, var_names=[split], progressbar=False)
+    expected = idata.posterior[split].values[..., 20:]
+    np.testing.assert_allclose(new.posterior_predictive[split], expected, atol=1e-11)

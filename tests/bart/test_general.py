@@ -81,11 +81,11 @@ def test_geweke(name, draws, monkeypatch):
     forest, likelihood, simulate = JOINT[name]
     with pm.Model() as model:
         X = mix.Data("X", TABLE)
-        likelihood(forest(X), 0.3 * pm.Normal("offset") + pm.Normal("effects", shape=12))
+        likelihood(forest(X), 0.3 * (pm.Normal("offset") + pm.Normal("effects", shape=12)))
     X = X.get_value()
 
     def new_data(point, rng):
-        shift = 0.3 * point["offset"] + point["effects"]
+        shift = 0.3 * (point["offset"] + point["effects"])
         return {**point, "y": simulate(forest_at(point["w_trees"], X), shift, rng)}
 
     points = list(run_step(model, draws, seed=3, between=new_data, sweeps=2))
@@ -207,7 +207,7 @@ def test_softmax_keeps_weights_on_the_simplex(line):
         truth = F[:, 0] + expit(12 * (x - 0.5)) * (F[:, 1] - F[:, 0])
         pm.Normal("y", f, pm.HalfNormal("sigma", 0.2), observed=truth + y - np.sin(5 * x))
         posterior = sample(500).posterior
-    assert_recovers(posterior["f"], truth, 0.05)
+    assert_recovers(posterior["f"], truth, 0.05, ess=10)
     assert (
         posterior["shares"][0, :, 0, 0].mean() > 0.9 > 0.1 > posterior["shares"][0, :, -1, 0].mean()
     )
