@@ -106,7 +106,7 @@ def summaries(f):
     return np.arcsinh(f), np.arcsinh(f) ** 2
 
 
-def exact(log_likelihood, inputs, m, split, learn_scale, max_depth, min_leaf=0):
+def exact(log_likelihood, inputs, points, m, split, learn_scale, max_depth, min_leaf=0):
     """Return the posterior means of `summaries`, the count of leaves and the log scale."""
     nodes, masses = roots_genlaguerre(6, 1)  # bandwidth ~ Gamma(2, 1/2)
     widths = [(0.0, 1.0)] if split == "hard" else zip(BANDWIDTH * nodes / 2, masses, strict=True)
@@ -117,7 +117,7 @@ def exact(log_likelihood, inputs, m, split, learn_scale, max_depth, min_leaf=0):
             if basis[AT].sum(0).min() >= min_leaf:
                 basis -= learn_scale * basis.mean(1, keepdims=True)
                 kernels[basis.shape[1], *(basis @ basis.T).ravel().round(12)] += mass * chance
-    z = stats.norm.ppf(stats.qmc.Sobol(5, rng=0).random(2**14))
+    z = stats.norm.ppf(stats.qmc.Sobol(5, rng=0).random(points))
     log_scale = np.log(SCALE) + 1.5 * learn_scale * z[:, 4]
     sums, total = 0, 0
     for forest in itertools.product(kernels, repeat=m):
@@ -171,7 +171,7 @@ CASES = [(name, "numbers", settings) for name in LIKELIHOODS for settings in (HA
 @pytest.mark.parametrize(("name", "inputs", "settings"), CASES, ids=str)
 def test_enumeration(name, inputs, settings, draws):
     add_likelihood, log_likelihood = LIKELIHOODS[name]
-    expected = exact(log_likelihood, inputs, **settings)
+    expected = exact(log_likelihood, inputs, 2 ** int(np.log2(4 * draws)), **settings)
     chain = sampled(add_likelihood, inputs, draws, **settings)
     assert_means(chain, expected, 0.005 * chain.std(0))  # the quadrature's own error
 

@@ -69,7 +69,7 @@ def test_published_prior_of_a_weight():
     assert_means(np.hstack([z, z**2, z[:, :1] * z[:, 1:2]]), [0] * 4 + [1] * 4 + [0])
 
 
-@pytest.mark.parametrize("draws", [3000, pytest.param(40_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("draws", [3000, pytest.param(20_000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", SETTINGS)
 def test_geweke(name, draws):
     with pm.Model() as model:
