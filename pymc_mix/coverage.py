@@ -187,6 +187,10 @@ def coverage_study(
     """
     if not callable(simulate) or not (fit is None or callable(fit)):
         raise TypeError("simulate and any fit must be functions.")
+    if not (executor is None or isinstance(executor, Executor)):
+        raise TypeError(
+            "executor must be a concurrent.futures.Executor; for Dask, pass client.get_executor()."
+        )
     settings = _checked_settings(settings)
     replicates = as_count("replicates", replicates, 1, MAX_REPLICATES)
     test_fraction = as_number("test_fraction", test_fraction, 0, 1)

@@ -30,9 +30,10 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
 def inner[F: Callable[..., Any]](function: F) -> F:
     """Compile a function that only kernels call, and that neither allocates nor returns arrays.
 
-    It needs no Python wrapper, which is slow to compile, and counts no references.
+    It needs no Python wrapper, which is slow to compile, and counts no references. It is always
+    inlined, since passing tuples of arrays costs more than most such functions do.
     """
-    return _compile(function, **_INNER, fastmath=False)
+    return _compile(function, **_INNER, fastmath=False, forceinline=True)
 
 
 def summing[F: Callable[..., Any]](function: F) -> F:

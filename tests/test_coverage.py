@@ -130,6 +130,7 @@ BAD = [
     (dict(settings={"typo": dict(trees=5)}), "Setting 'typo'.*trees"),
     (dict(levels=[50, 90]), "levels must lie strictly between 0 and 1"),
     (dict(test_fraction=0.001), "holds out 0 of"),
+    (dict(executor=2), "executor must be"),
     (dict(replicates=0), "replicates must be from 1"),
     (dict(fit=lambda X, y, X_test, rng: np.ones((12, 100))), r"fit returned shape \(12, 100\)"),
 ]
@@ -138,4 +139,4 @@ BAD = [
 @pytest.mark.parametrize(("change", "message"), BAD, ids=[message for _, message in BAD])
 def test_bad_input_is_named(change, message, threads):
     with pytest.raises((ValueError, TypeError), match=message):
-        study(executor=threads, **change)
+        study(**{"executor": threads} | change)
