@@ -7,16 +7,27 @@ from pymc_mix.bart.step import BARTStep
 from pymc_mix.bart.weights import BARTWeights
 from pymc_mix.coverage import coverage_study
 from pymc_mix.data import Data, set_data
+from pymc_mix.pde.expansions import KLExpansion, NodalExpansion, StepExpansion
+from pymc_mix.pde.heat import Heat1D
 from pymc_mix.plots.coverage import plot_coverage
 from pymc_mix.plots.effects import plot_partial_dependence, plot_variable_importance
 from pymc_mix.plots.mixing import plot_prediction, plot_residuals, plot_weights
 from pymc_mix.plots.priors import plot_weight_prior
+from pymc_mix.steps.metropolis import CWMH, MH
+from pymc_mix.steps.pcn import PCN
 
 __all__ = [
     "BART",
+    "CWMH",
+    "MH",
+    "PCN",
     "BARTStep",
     "BARTWeights",
     "Data",
+    "Heat1D",
+    "KLExpansion",
+    "NodalExpansion",
+    "StepExpansion",
     "check",
     "coverage_study",
     "partial_dependence",

@@ -78,6 +78,16 @@ def as_matrix(name: str, values: Any, gaps: bool = False) -> np.ndarray:
     return matrix.reshape(len(matrix), -1)
 
 
+def as_column(name: str, values: Any, n_rows: int) -> np.ndarray:
+    """Return `as_floats` as a vector with one value for each row."""
+    column = as_floats(name, values)
+    if column.shape not in [(n_rows,), (n_rows, 1)]:
+        raise ValueError(
+            f"{name} has shape {column.shape}; it needs one value for each of {n_rows} rows."
+        )
+    return column.ravel()
+
+
 def as_count(name: str, value: Any, low: int, high: float = math.inf) -> int:
     """Return a whole number between `low` and `high` inclusive."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):

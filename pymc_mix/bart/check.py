@@ -9,8 +9,9 @@ import xarray as xr
 
 from pymc_mix.bart.encoding import N_MODELS, N_ROWS, unroll
 from pymc_mix.bart.probes import N_FITS, probe_rows, probe_weights
-from pymc_mix.bart.stored import groups_of, stored_forests
+from pymc_mix.bart.stored import stored_forests
 from pymc_mix.inputs import listing
+from pymc_mix.results import groups_of
 
 MAX_R_HAT = 1.01
 MIN_ESS_PER_CHAIN = 100

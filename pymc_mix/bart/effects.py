@@ -20,7 +20,7 @@ from pymc_mix.bart.encoding import (
 from pymc_mix.bart.evaluate import MAX_DEPTH, TOO_DEEP, forest_at
 from pymc_mix.bart.gates import split_rows
 from pymc_mix.bart.regression import copy, dot
-from pymc_mix.bart.stored import groups_of, stored_forests
+from pymc_mix.bart.stored import stored_forests, training_inputs
 from pymc_mix.bart.tree import LEAF
 from pymc_mix.inputs import as_count, as_floats, listing
 from pymc_mix.jit import kernel
@@ -103,10 +103,7 @@ def _fitted(idata: Any, X: Any, var_name: str | None, draws: Any) -> _Fitted:
     runs = [unroll(encoding) for chain in values for encoding in chain]
     table = Table.from_words(words_of(runs[0]), int(runs[0][N_INPUTS]))
     if X is None:
-        stored = groups_of(idata).get("constant_data", xr.Dataset()).get("X")
-        if stored is None or stored.size != len(stored) * len(table.columns):
-            raise ValueError("The result does not hold this forest's inputs as 'X'; pass X.")
-        X = table.decode(np.array(stored, float).reshape(len(stored), -1))
+        X = table.decode(training_inputs(idata, values[0, -1]))
     codes = table.encode("X", X)
     rows = np.random.default_rng(0).permutation(len(codes))[:MAX_ROWS]
     coords = {dim: trees[dim].to_numpy() for dim in ("chain", "draw")}

@@ -5,6 +5,8 @@ import math
 import numpy as np
 from pymc.step_methods.state import DataClassState, WithSamplingState, dataclass_state
 
+from pymc_mix.step_sizes import StepSizes
+
 _FIRST_WINDOW = 50
 _DEGREES = 5.0
 _NUDGE_SHARE, _WALK_SHARE = 0.25, 0.15
@@ -15,9 +17,7 @@ _NUDGE_ACCEPTANCE = 0.44
 class ProposalState(DataClassState):
     """What a `Proposal` has learned."""
 
-    steps: np.ndarray
-    turns: np.ndarray
-    last_outcome: np.ndarray
+    nudges: StepSizes
     centre: np.ndarray
     root: np.ndarray
     inverse_root: np.ndarray
@@ -35,11 +35,7 @@ class Proposal(WithSamplingState):
     _state_class = ProposalState
 
     def __init__(self, size: int) -> None:
-        self.steps, self.turns, self.last_outcome = (
-            np.full(size, 0.5),
-            np.ones(size),
-            np.zeros(size),
-        )
+        self.nudges = StepSizes(np.full(size, 0.5), _NUDGE_ACCEPTANCE)
         self.centre, self.root, self.inverse_root = np.zeros(size), np.eye(size), np.eye(size)
         self.window = _FIRST_WINDOW
         self.seen: list[np.ndarray] = []
@@ -50,7 +46,7 @@ class Proposal(WithSamplingState):
         choice, size, self._nudged = rng.random(), len(x), None
         if choice < _NUDGE_SHARE or self.window == _FIRST_WINDOW:
             new, self._nudged = x.copy(), int(rng.random() * size)
-            new[self._nudged] += self.steps[self._nudged] * rng.standard_normal()
+            new[self._nudged] += self.nudges.sizes[self._nudged] * rng.standard_normal()
             return new, 0.0
         z = rng.standard_normal(size)
         if choice < _NUDGE_SHARE + _WALK_SHARE:
@@ -62,14 +58,13 @@ class Proposal(WithSamplingState):
 
     def learn(self, x: np.ndarray, accepted: bool) -> None:
         """Take in the outcome of the last proposal. The fit is renewed in windows that double."""
-        if (i := self._nudged) is not None:
-            # The gain falls only once outcomes alternate, so a step far off is corrected quickly.
-            self.turns[i] += accepted != self.last_outcome[i]
-            self.last_outcome[i] = accepted
-            self.steps[i] *= math.exp(3 * (accepted - _NUDGE_ACCEPTANCE) / self.turns[i] ** 0.6)
+        if self._nudged is not None:
+            self.nudges.learn(accepted, self._nudged)
         self.seen.append(x)
         if len(self.seen) == self.window:
-            floor = np.diag(self.steps**2) / (4 * self.window)  # in case some number never moved
+            floor = np.diag(self.nudges.sizes**2) / (
+                4 * self.window
+            )  # in case some number never moved
             self.root = np.linalg.cholesky(np.cov(self.seen, rowvar=False) + floor)
             self.inverse_root = np.linalg.inv(self.root)
             self.centre = np.mean(self.seen, axis=0)

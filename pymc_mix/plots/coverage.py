@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 
-from pymc_mix.bart.stored import groups_of
 from pymc_mix.plots.panels import panels
+from pymc_mix.results import groups_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

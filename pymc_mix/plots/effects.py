@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 
 from pymc_mix.bart.effects import partial_dependence, variable_importance
-from pymc_mix.bart.stored import groups_of
 from pymc_mix.inputs import as_count
 from pymc_mix.plots.panels import interval, panels
+from pymc_mix.results import groups_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

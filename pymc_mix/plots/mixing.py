@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pymc_mix.bart.stored import groups_of, stored_forests
-from pymc_mix.inputs import as_floats, as_matrix
+from pymc_mix.bart.stored import stored_forests
+from pymc_mix.inputs import as_column, as_matrix
 from pymc_mix.plots.panels import Inputs, draw_band, draw_map, interval, panels, plotted_inputs
+from pymc_mix.results import draws_of, groups_of
 
-_GROUPS = ("predictions", "posterior_predictive", "posterior", "prior")
 _WIDE = (6.4, 4.0)
 
 
@@ -20,36 +20,14 @@ def _draws(
     groups = groups_of(result)
     if "posterior" in groups:
         stored_forests(result)
-    searched = _GROUPS if group is None else [group]
-    group = next((g for g in searched if name in groups.get(g, ())), None)
-    if group is None:
-        raise ValueError(
-            f"The result has no {name!r} in {' or '.join(searched)}; check var_name and group."
-        )
-    draws = groups[group][name]
-    draws = draws.stack(
-        __draws=[d for d in ("chain", "draw", "sample") if d in draws.dims], create_index=False
-    )
-    if draws.ndim != ndim + 1:
-        raise ValueError(
-            f"{name} has shape {draws.shape[:-1]}, but this plot needs {ndim} dimensions."
-        )
+    group, draws = draws_of(result, name, group, ndim)
     if X is None:
         data = "predictions_constant_data" if group == "predictions" else "constant_data"
         if (X := groups.get(data, xr.Dataset()).get("X")) is None:
             raise ValueError(
                 f"The result holds no pm.Data named 'X'; pass the inputs of {name} as X."
             )
-    return draws.transpose("__draws", ...), plotted_inputs(X, draws.shape[0])
-
-
-def _per_row(name: str, values: Any, n_rows: int) -> np.ndarray:
-    column = as_floats(name, values)
-    if column.shape not in [(n_rows,), (n_rows, 1)]:
-        raise ValueError(
-            f"{name} has shape {column.shape}; it needs one value for each of {n_rows} rows."
-        )
-    return column.ravel()
+    return draws, plotted_inputs(X, draws.shape[1])
 
 
 def plot_prediction(
@@ -97,13 +75,13 @@ def plot_prediction(
         points = as_matrix("data[0]", data[0])
         if points.shape[1] <= inputs.varies.max():
             raise ValueError(f"data[0] has shape {points.shape}; it needs the columns of X.")
-        points, measured = points[:, inputs.varies], _per_row("data[1]", data[1], len(points))
+        points, measured = points[:, inputs.varies], as_column("data[1]", data[1], len(points))
     if len(inputs.names) == 1:
         (ax,) = panels(ax, 1, _WIDE)
         draw_band(ax, inputs, draws, prob, var_name)
         if truth is not None:
             order = np.argsort(inputs.values[:, 0])
-            true = _per_row("truth", truth, len(order))
+            true = as_column("truth", truth, len(order))
             ax.plot(inputs.values[order, 0], true[order], "--", color="C1", label="truth")
         if data is not None:
             ax.plot(points[:, 0], measured, "k.", label="data")
@@ -144,7 +122,7 @@ def plot_residuals(
     """
     variable, inputs = _draws(result, X, var_name, group, 1)
     draws = variable.to_numpy()
-    residuals = _per_row("y", y, draws.shape[1]) - draws.mean(0)
+    residuals = as_column("y", y, draws.shape[1]) - draws.mean(0)
     title = f"residual of {var_name}"
     if len(inputs.names) == 1:
         (ax,) = panels(ax, 1, _WIDE)

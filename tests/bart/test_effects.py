@@ -77,3 +77,19 @@ def test_bad_requests_are_named(fit):
         mix.variable_importance(fit, TABLE.drop(columns="a"))
     with pytest.raises(ValueError, match="pass X"):
         mix.variable_importance(fit.drop_nodes("constant_data"))
+
+
+@pytest.mark.parametrize("informed", [False, True])
+def test_another_forests_table_is_not_taken_for_the_inputs(informed):
+    X, Z = np.random.default_rng(1).uniform(size=(2, 60, 2))
+    with pm.Model():
+        model_sd = pm.Data("errors", 0.1 + X) if informed else None
+        own = mix.BARTWeights("own", pm.Data("X", X), 2, model_sd=model_sd)
+        other = mix.BARTWeights("other", pm.Data("Z", Z), 2, model_sd=model_sd)
+        pm.Normal("y", own[:, 0] + other[:, 1], 0.1, observed=X[:, 0] + 3 * Z[:, 1])
+        idata = sample()
+    assert mix.variable_importance(idata, var_name="own").equals(
+        mix.variable_importance(idata, X, "own")
+    )
+    with pytest.raises(ValueError, match="pass X"):
+        mix.variable_importance(idata, var_name="other")

@@ -1,0 +1,1 @@
+"""The heat equation on a rod, and ways to describe a field along it."""

@@ -1,0 +1,46 @@
+"""Checking values along the rod, which may be numbers or tensors."""
+
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph import Constant, Variable, graph_inputs
+from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor.sharedvar import TensorSharedVariable
+
+from pymc_mix.graphs import interpret
+from pymc_mix.inputs import as_floats
+
+
+def as_tensor(name: str, values: Any) -> Variable:
+    """Return numbers, a tensor or a list of tensors as a tensor of float64."""
+    items = values if isinstance(values, list | tuple) else [values]
+    is_symbolic = any(isinstance(item, Variable) for item in items)
+    return pt.as_tensor(values if is_symbolic else as_floats(name, values)).astype("float64")
+
+
+def known_value(x: Variable) -> np.ndarray | None:
+    """Return the present value of a tensor made only of constants and ``pm.Data``."""
+    if isinstance(x, Constant):
+        return x.data
+    if all(isinstance(root, Constant | TensorSharedVariable) for root in graph_inputs([x])):
+        return interpret([], x)()
+    return None
+
+
+def as_field(name: str, values: Any, length: int, unit: str, uniform: bool = False) -> Variable:
+    """Return a tensor whose last axis has `length` entries, or one if it may be `uniform`."""
+    x = as_tensor(name, values)
+    if uniform and x.ndim == 0:
+        return pt.as_tensor(x.data[None]) if isinstance(x, Constant) else x[None]
+    known = known_value(x)
+    shape = x.type.shape if known is None else known.shape
+    needed = f"{length} values along its last axis, one for each {unit}"
+    if not shape or shape[-1] not in (length, None, 1 if uniform else length):
+        raise ValueError(f"{name} has shape {shape}, but needs {needed}.")
+    if x.type.shape[-1] is not None:
+        return x
+    if uniform and shape[-1] == 1:
+        return pt.specify_shape(x, (*x.type.shape[:-1], 1))
+    x = CheckAndRaise(ValueError, f"{name} needs {needed}.")(x, pt.eq(x.shape[-1], length))
+    return pt.specify_shape(x, (*x.type.shape[:-1], length))

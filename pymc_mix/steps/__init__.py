@@ -1,0 +1,1 @@
+"""Metropolis-Hastings step methods for any model, with or without gradients."""

@@ -1,0 +1,121 @@
+"""Finding the posterior's mode, and a low-rank `Quadratic` of the log likelihood there.
+
+Everything is in the prior's z. Differences span a fraction of the last estimate of the posterior's
+width, which suits solvers that are accurate to a few digits only.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from pymc_mix.steps.gaussians import NEGLIGIBLE, Quadratic
+
+type Vectors = Callable[[np.ndarray], np.ndarray]
+type Expand = Callable[[np.ndarray, Quadratic, np.random.Generator], Quadratic]
+
+_STEP = 0.01
+_FIRST_RANK, _SPARE = 16, 4
+_MOST_ENTRIES = 20_000_000  # in the directions
+_MOST_ITERATIONS, _MOST_DAMPINGS = 50, 30
+_CLOSE = 0.02  # gain in log density that is not worth another iteration
+
+
+def _slopes(function: Vectors, z: np.ndarray, at_z: np.ndarray, step: np.ndarray) -> np.ndarray:
+    """Return a directional derivative, from a nearer point if one fails, and zero if all do."""
+    for length in _STEP * (-0.1) ** np.arange(5):
+        if np.isfinite(change := function(z + length * step) - at_z).all():
+            return change / length
+    return np.zeros_like(at_z)
+
+
+def _axis(last: Quadratic, i: int) -> np.ndarray:
+    """Return one column of the square root of the reference's covariance."""
+    unit = np.zeros(len(last.anchor))
+    unit[i] = 1
+    return last.stretch(unit, -0.5)
+
+
+def _dominant(times: Vectors, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Return the eigenvectors and eigenvalues that matter, of a matrix known by its products.
+
+    A random sketch doubles until it has room to spare (Halko, Martinsson and Tropp 2011).
+    """
+    most, sketch = min(size, max(_MOST_ENTRIES // size, _FIRST_RANK)), np.zeros((0, size))
+    while len(sketch) < most:
+        more = min(max(len(sketch), _FIRST_RANK), most - len(sketch))
+        sketch = np.vstack([sketch, times(rng.standard_normal((more, size)))])
+        _, lengths, basis = np.linalg.svd(sketch, full_matrices=False)
+        if lengths[-min(_SPARE, len(lengths))] < max(NEGLIGIBLE, 1e-14 * lengths[0]):
+            break
+    projected = basis @ times(basis).T
+    values, vectors = np.linalg.eigh((projected + projected.T) / 2)
+    values = np.where(values < -1, -values, values)  # far from a mode, or at a saddle
+    kept = values > NEGLIGIBLE
+    return vectors.T[kept] @ basis, values[kept]
+
+
+def gauss_newton(residuals: Vectors) -> Expand:
+    """Expand -|residuals|² / 2, from one more evaluation than z has components."""
+
+    def expand(z: np.ndarray, last: Quadratic, rng: np.random.Generator) -> Quadratic:
+        at_z = residuals(z)
+        slopes = [_slopes(residuals, z, at_z, _axis(last, i)) for i in range(len(z))]
+        jacobian = last.stretch(np.array(slopes).T, 0.5)
+        dominant = _dominant(lambda v: v @ jacobian.T @ jacobian, len(z), rng)
+        return Quadratic(z, -at_z @ jacobian, *dominant)
+
+    return expand
+
+
+def newton(gradient: Callable[[np.ndarray, Quadratic], np.ndarray]) -> Expand:
+    """Expand any log likelihood, from a few gradients for each direction that it informs."""
+
+    def expand(z: np.ndarray, last: Quadratic, rng: np.random.Generator) -> Quadratic:
+        at_z = gradient(z, last)
+
+        def times(vectors: np.ndarray) -> np.ndarray:
+            widths = np.linalg.norm(last.stretch(vectors, 0.5), axis=1, keepdims=True)
+            steps = vectors / widths
+            slopes = [_slopes(lambda z: gradient(z, last), z, at_z, step) for step in steps]
+            return -np.array(slopes) * widths
+
+        return Quadratic(z, np.nan_to_num(at_z, posinf=0, neginf=0), *_dominant(times, len(z), rng))
+
+    return expand
+
+
+def by_differences(
+    likelihood: Callable[[np.ndarray], float],
+) -> Callable[[np.ndarray, Quadratic], np.ndarray]:
+    """Return a gradient that takes two evaluations for each component."""
+
+    def gradient(z: np.ndarray, last: Quadratic) -> np.ndarray:
+        steps = (_STEP * _axis(last, i) for i in range(len(z)))
+        rises = np.array([likelihood(z + step) - likelihood(z - step) for step in steps])
+        return last.stretch(rises / (2 * _STEP), 0.5)
+
+    return gradient
+
+
+def find_mode(
+    likelihood: Callable[[np.ndarray], float],
+    expand: Expand,
+    z: np.ndarray,
+    last: Quadratic,
+    rng: np.random.Generator,
+) -> Quadratic:
+    """Climb from `z` by Levenberg and Marquardt's method, and return the last expansion."""
+    height = likelihood(z) - z @ z / 2
+    for iteration in range(_MOST_ITERATIONS):
+        last, before = expand(z, last, rng), height
+        if iteration and (last.centre() - z) @ (last.gradient - z) / 2 < _CLOSE:
+            break
+        for damping in 4.0 ** np.arange(_MOST_DAMPINGS):
+            trial = last.centre(damping)
+            if (reached := likelihood(trial) - trial @ trial / 2) > height:
+                z, height = trial, reached
+                break
+        if iteration and not _CLOSE < height - before < math.inf:
+            break
+    return last

@@ -1,0 +1,104 @@
+"""`MH` and `CWMH`: random walks as PyMC step methods."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+from pymc_mix.graphs import Point
+from pymc_mix.inputs import as_floats, as_number
+from pymc_mix.steps.stepper import Stepper
+from pymc_mix.steps.walks import BlockWalk, ComponentWalk, best_acceptance
+
+
+class _RandomWalk(Stepper):
+    def __init__(
+        self,
+        vars: Any = None,
+        *,
+        scale: Any = 1.0,
+        target_accept: float | None = None,
+        model: pm.Model | None = None,
+        initial_point: Point | None = None,
+        compile_kwargs: dict[str, Any] | None = None,
+        rng: Any = None,
+        blocked: bool = True,
+    ) -> None:
+        self._scale = as_floats("scale", scale).ravel()
+        if (self._scale <= 0).any():
+            raise ValueError(f"scale must be positive, not {self._scale.min()}.")
+        self._acceptance = (
+            None if target_accept is None else as_number("target_accept", target_accept, 0, 1)
+        )
+        super().__init__(vars, model, initial_point, compile_kwargs, rng)
+
+    def _sizes(self) -> np.ndarray:
+        if len(self._scale) not in (1, self._size):
+            raise ValueError(
+                f"scale has {len(self._scale)} values; give one, or one for each of the "
+                f"{self._size} components."
+            )
+        return np.resize(self._scale, self._size)
+
+
+class MH(_RandomWalk):
+    """Metropolis-Hastings that moves all its variables at once, with a tuned covariance.
+
+    Each draw takes one evaluation of the model and no gradient. It suits a handful of components,
+    however correlated, under any continuous priors.
+
+    Parameters
+    ----------
+    vars : list of variables, optional
+        By default, all continuous ones.
+    scale : float or array-like
+        The size of the first jumps, for all components or each, after any transform. With
+        ``tune=0`` it stays.
+    target_accept : float, optional
+        The acceptance rate to tune for. By default 0.3 for one component, and 0.234 for many.
+    model, initial_point, compile_kwargs, rng, blocked
+        As for PyMC's step methods.
+
+    Examples
+    --------
+    >>> import pymc as pm, pymc_mix as mix
+    >>> with pm.Model():
+    ...     x = pm.Gamma("x", mu=[1, 100], sigma=[0.1, 2])
+    ...     idata = pm.sample(step=mix.MH([x]), chains=1, random_seed=1, quiet=True)
+    >>> idata.posterior["x"].mean(["chain", "draw"]).values.round()
+    array([  1., 100.])
+    """
+
+    name = "mh"
+
+    def _new_chain(self, tune: int) -> BlockWalk:
+        return BlockWalk(self._sizes(), self._acceptance or best_acceptance(self._size), tune)
+
+
+class CWMH(_RandomWalk):
+    """Component-wise Metropolis-Hastings, with a tuned step size for each component.
+
+    Each draw takes one evaluation of the model for every component, and no gradient. It suits
+    components that are nearly independent, such as the coefficients of a `KLExpansion`.
+
+    Parameters
+    ----------
+    vars, scale, model, initial_point, compile_kwargs, rng, blocked
+        As for `MH`.
+    target_accept : float, optional
+        The acceptance rate to tune each component for; by default 0.3.
+
+    Examples
+    --------
+    >>> import pymc as pm, pymc_mix as mix
+    >>> with pm.Model():
+    ...     x = pm.Gamma("x", mu=[1, 100], sigma=[0.1, 2])
+    ...     idata = pm.sample(step=mix.CWMH([x]), chains=1, random_seed=1, quiet=True)
+    >>> idata.posterior["x"].mean(["chain", "draw"]).values.round()
+    array([  1., 100.])
+    """
+
+    name = "cwmh"
+
+    def _new_chain(self, tune: int) -> ComponentWalk:
+        return ComponentWalk(self._sizes(), self._acceptance or best_acceptance(1))

@@ -1,0 +1,72 @@
+"""Keeping a pCN reference near the posterior, as draws come in and other variables move."""
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from pymc_mix.steps.gaussians import LEAST_CURVATURE, Quadratic
+from pymc_mix.steps.likelihood import Likelihood
+from pymc_mix.steps.shape import differences
+
+_PROPORTIONAL = 0.01  # unexplained change of slope, over one posterior standard deviation
+_NARROWEST = 0.3  # of a variance after one matching, relative to before
+
+
+class Reference:
+    """A fitted `Quadratic`, and what is needed to carry it to other values of other variables.
+
+    What `now` returns depends on those variables alone, never on the chain's own state, so the
+    chain stays exact.
+    """
+
+    def __init__(self, fit: Quadratic, target: Likelihood) -> None:
+        self._fit, self._prior = fit, target.prior
+        if target.others and len(fit.curvature):
+            steps = fit.directions * fit.sd[:, None]
+            self._steps = np.vstack([steps.sum(0) / np.sqrt(len(steps)), steps])
+            like = target.of_z(self._prior)
+            self._slope, self._bend = differences(like, fit.anchor, like(fit.anchor), self._steps)
+
+    def now(self, target: Likelihood) -> Quadratic:
+        """Return the fit for the target's present likelihood and prior."""
+        fit = self._fit
+        if target.others and len(fit.curvature):
+            fit = self._remeasured(target)
+        return fit if target.prior is self._prior else fit.under(self._prior, target.prior)
+
+    def _remeasured(self, target: Likelihood) -> Quadratic:
+        """Probe one direction; if the likelihood has done more than scale, probe them all."""
+        fit, like = self._fit, target.of_z(self._prior)
+        height = like(fit.anchor)
+        (slope,), (bend,) = differences(like, fit.anchor, height, self._steps[:1])
+        ratio = bend / self._bend[0] if self._bend[0] > 0 else np.nan
+        if ratio > 0 and abs(slope - ratio * self._slope[0]) < _PROPORTIONAL * ratio**0.5:
+            gradient, curvature = ratio * fit.gradient, ratio * fit.curvature
+        else:
+            slope, bend = differences(like, fit.anchor, height, self._steps[1:])
+            pull = np.nan_to_num(slope - self._slope[1:]) / fit.sd
+            gradient = fit.gradient + pull @ fit.directions
+            curvature = fit.curvature + np.nan_to_num(bend - self._bend[1:]) / fit.sd**2
+        return fit._replace(gradient=gradient, curvature=np.maximum(curvature, LEAST_CURVATURE))
+
+
+def _beyond_noise(estimate: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """Shrink estimates to zero where they are within their Monte Carlo error."""
+    return estimate * (1 - variance / np.maximum(estimate**2, variance))
+
+
+def matching(fit: Quadratic, white: np.ndarray) -> Quadratic:
+    """Give the reference, along its directions, the moments of draws that it has whitened."""
+    draws, identity = white @ fit.directions.T, np.eye(len(fit.curvature))
+    if np.diff(draws, axis=0).any(1).sum() < 10:
+        return fit
+    count = min(np.median(array_stats.ess(draws[None], 0, 1, method="mean")), len(draws))
+    covariance = np.atleast_2d(np.cov(draws.T))
+    variance = np.maximum(np.diag(covariance), 1)
+    errors = np.outer(variance, variance) * (1 + identity) / count
+    values, vectors = np.linalg.eigh(identity + _beyond_noise(covariance - identity, 2 * errors))
+    root = vectors / np.sqrt(np.maximum(values, _NARROWEST)) / fit.sd[:, None]
+    turn, singular, _ = np.linalg.svd(root)
+    shift = _beyond_noise(draws.mean(0), variance / count)
+    centre = fit.centre() + (shift * fit.sd) @ fit.directions
+    curvature = np.maximum(singular**2 - 1, LEAST_CURVATURE)
+    return Quadratic(centre, centre, turn.T @ fit.directions, curvature)
