@@ -11,6 +11,7 @@ from pymc_mix.pde.expansions import KLExpansion, NodalExpansion, StepExpansion
 from pymc_mix.pde.heat import Heat1D
 from pymc_mix.plots.coverage import plot_coverage
 from pymc_mix.plots.effects import plot_partial_dependence, plot_variable_importance
+from pymc_mix.plots.fields import plot_coefficients, plot_field
 from pymc_mix.plots.mixing import plot_prediction, plot_residuals, plot_weights
 from pymc_mix.plots.priors import plot_weight_prior
 from pymc_mix.steps.metropolis import CWMH, MH
@@ -31,7 +32,9 @@ __all__ = [
     "check",
     "coverage_study",
     "partial_dependence",
+    "plot_coefficients",
     "plot_coverage",
+    "plot_field",
     "plot_partial_dependence",
     "plot_prediction",
     "plot_residuals",
@@ -41,4 +44,4 @@ __all__ = [
     "set_data",
     "variable_importance",
 ]
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -52,3 +53,9 @@ def line():
     x = np.linspace(0, 1, 24)
     F = np.column_stack([np.sin(5 * x) + 3 * x**4, np.sin(5 * x) + 2 * (1 - x) ** 3])
     return x, F, np.sin(5 * x) + np.random.default_rng(0).normal(0, 0.05, len(x))
+
+
+@pytest.fixture(scope="session")
+def cuqipy():
+    """What CUQIpy gives on the four linear problems of benchmarks/inversions.py."""
+    return json.loads((Path(__file__).parent / "stored" / "cuqipy_heat1d.json").read_text())

@@ -7,10 +7,16 @@ import xarray as xr
 
 from pymc_mix.bart.stored import stored_forests
 from pymc_mix.inputs import as_column, as_matrix
-from pymc_mix.plots.panels import Inputs, draw_band, draw_map, interval, panels, plotted_inputs
+from pymc_mix.plots.panels import (
+    WIDE,
+    Inputs,
+    draw_band,
+    draw_map,
+    interval,
+    panels,
+    plotted_inputs,
+)
 from pymc_mix.results import draws_of, groups_of
-
-_WIDE = (6.4, 4.0)
 
 
 def _draws(
@@ -77,7 +83,7 @@ def plot_prediction(
             raise ValueError(f"data[0] has shape {points.shape}; it needs the columns of X.")
         points, measured = points[:, inputs.varies], as_column("data[1]", data[1], len(points))
     if len(inputs.names) == 1:
-        (ax,) = panels(ax, 1, _WIDE)
+        (ax,) = panels(ax, 1, WIDE)
         draw_band(ax, inputs, draws, prob, var_name)
         if truth is not None:
             order = np.argsort(inputs.values[:, 0])
@@ -125,7 +131,7 @@ def plot_residuals(
     residuals = as_column("y", y, draws.shape[1]) - draws.mean(0)
     title = f"residual of {var_name}"
     if len(inputs.names) == 1:
-        (ax,) = panels(ax, 1, _WIDE)
+        (ax,) = panels(ax, 1, WIDE)
         draw_band(ax, inputs, draws - draws.mean(0), prob, title)
         ax.plot(inputs.values[:, 0], residuals, "k.", label="residual")
         ax.legend()

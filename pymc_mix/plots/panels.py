@@ -10,6 +10,7 @@ from pymc_mix.inputs import as_matrix, as_number, labels_of
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+WIDE = (6.4, 4.0)  # a figure of one panel
 _PANELS_PER_ROW = 4
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 LEAST_CURVATURE = -0.9  # keeps the reference proper
+MOST_ENTRIES = 30_000_000  # in any table that tuning makes
 NEGLIGIBLE = 1e-3  # curvature, beside the prior's 1
 
 
@@ -38,6 +39,10 @@ class Prior(NamedTuple):
     def whiten(self, x: np.ndarray) -> np.ndarray:
         """Return z."""
         return self.solve(x - self.mean)
+
+    def carry(self, rows: np.ndarray, old: "Prior") -> np.ndarray:
+        """Restate linear functions of another prior's z as functions of this one's."""
+        return self.times(old.solve(rows, transposed=True), transposed=True)
 
     def _by_block(self, v: np.ndarray, transposed: bool, apply: Callable) -> np.ndarray:
         for part, roots in self.blocks if v.size else ():
@@ -76,8 +81,7 @@ class Quadratic(NamedTuple):
 
     def under(self, old: Prior, new: Prior) -> "Quadratic":
         """Return the same function of x, in the z of another prior."""
-        rows = np.vstack([self.gradient, self.directions])
-        rows = new.times(old.solve(rows, transposed=True), transposed=True)
+        rows = new.carry(np.vstack([self.gradient, self.directions]), old)
         basis, mixing = np.linalg.qr(rows[1:].T)
         curvature, turn = np.linalg.eigh(mixing * self.curvature @ mixing.T)
         anchor = new.whiten(old.colour(self.anchor))

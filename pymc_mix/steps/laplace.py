@@ -9,14 +9,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pymc_mix.steps.gaussians import NEGLIGIBLE, Quadratic
+from pymc_mix.steps.gaussians import MOST_ENTRIES, NEGLIGIBLE, Quadratic
 
 type Vectors = Callable[[np.ndarray], np.ndarray]
 type Expand = Callable[[np.ndarray, Quadratic, np.random.Generator], Quadratic]
 
 _STEP = 0.01
 _FIRST_RANK, _SPARE = 16, 4
-_MOST_ENTRIES = 20_000_000  # in the directions
 _MOST_ITERATIONS, _MOST_DAMPINGS = 50, 30
 _CLOSE = 0.02  # gain in log density that is not worth another iteration
 
@@ -41,7 +40,7 @@ def _dominant(times: Vectors, size: int, rng: np.random.Generator) -> tuple[np.n
 
     A random sketch doubles until it has room to spare (Halko, Martinsson and Tropp 2011).
     """
-    most, sketch = min(size, max(_MOST_ENTRIES // size, _FIRST_RANK)), np.zeros((0, size))
+    most, sketch = min(size, max(MOST_ENTRIES // size, _FIRST_RANK)), np.zeros((0, size))
     while len(sketch) < most:
         more = min(max(len(sketch), _FIRST_RANK), most - len(sketch))
         sketch = np.vstack([sketch, times(rng.standard_normal((more, size)))])

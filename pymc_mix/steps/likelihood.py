@@ -12,13 +12,12 @@ from pytensor.gradient import NullTypeGradError
 from pytensor.graph import Variable
 
 from pymc_mix.graphs import Point, PointFunction, interpret, read_by
-from pymc_mix.steps.gaussians import Prior
+from pymc_mix.steps.gaussians import MOST_ENTRIES, Prior
 from pymc_mix.steps.laplace import Expand, by_differences, gauss_newton, newton
 from pymc_mix.steps.target import Target, terms_reading, total
 
 MAX_DIFFERENCED = 10_000  # components, without a gradient
 _FEW = 128  # components: differences then cost less than compiling a gradient
-_MOST_ENTRIES = 30_000_000  # in a Jacobian
 
 
 def is_gaussian(rv: Variable) -> bool:
@@ -91,8 +90,9 @@ class Likelihood(Target):
                     f"Without a gradient, PCN learns about at most {MAX_DIFFERENCED:,} components, "
                     f"not {size:,}; use an expansion with fewer, or informed=False."
                 )
-        extra = [] if residuals is None or self._with_gradient else [residuals]
+        extra = [] if residuals is None else [residuals]
         super().__init__(model, values, logp, point, compile_kwargs, extra)
+        self.n_residuals = self.outputs[1].size if extra else 0
         self.watched = list(dict.fromkeys(self.others + self._parents))
 
     def forget(self) -> None:
@@ -130,21 +130,22 @@ class Likelihood(Target):
         """Return the log likelihood as a function of a prior's z."""
         return lambda z: self(prior.colour(z))
 
+    def residuals(self, z: np.ndarray) -> np.ndarray:
+        """Return the whitened residuals at the present prior's z, if `n_residuals` is not zero."""
+        self(self.prior.colour(z))
+        return self.outputs[1].copy()
+
     def expansion(self) -> Expand:
         """Return the cheapest way to expand the log likelihood, in the present prior's z."""
         prior, with_gradient = self.prior, self._with_gradient
-
-        def residuals(z: np.ndarray) -> np.ndarray:
-            self(prior.colour(z))
-            return self.outputs[1].copy()
-
-        def gradient(z: np.ndarray, last: Any) -> np.ndarray:
-            self.evaluations += 1
-            with_gradient(prior.colour(z))
-            return prior.times(with_gradient.outputs[1], transposed=True)
-
         if with_gradient:
+
+            def gradient(z: np.ndarray, last: Any) -> np.ndarray:
+                self.evaluations += 1
+                with_gradient(prior.colour(z))
+                return prior.times(with_gradient.outputs[1], transposed=True)
+
             return newton(gradient)
-        if len(self.outputs) > 1 and self.outputs[1].size * len(prior.mean) <= _MOST_ENTRIES:
-            return gauss_newton(residuals)
+        if 0 < self.n_residuals * len(prior.mean) <= MOST_ENTRIES:
+            return gauss_newton(self.residuals)
         return newton(by_differences(self.of_z(prior)))

@@ -9,8 +9,9 @@ from pytensor.graph import Variable
 
 from pymc_mix.graphs import Point, read_by
 from pymc_mix.inputs import as_number
-from pymc_mix.steps.crank_nicolson import CrankNicolson, compile_kernel
+from pymc_mix.steps.crank_nicolson import CrankNicolson, InformedCrankNicolson
 from pymc_mix.steps.likelihood import Likelihood, is_gaussian, mean_and_root
+from pymc_mix.steps.proposals import compile_kernel
 from pymc_mix.steps.stepper import Stepper, free_variables
 
 
@@ -110,4 +111,7 @@ class PCN(Stepper):
 
     def _new_chain(self, tune: int) -> CrankNicolson:
         self._target.forget()
-        return CrankNicolson(self._size, self._scale, self._acceptance, tune, self._informed)
+        settings = self._size, self._scale, self._acceptance
+        return (
+            InformedCrankNicolson(*settings, tune) if self._informed else CrankNicolson(*settings)
+        )

@@ -4,6 +4,7 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 from pymc_mix.steps.gaussians import LEAST_CURVATURE, Quadratic
+from pymc_mix.steps.guide import Guide
 from pymc_mix.steps.likelihood import Likelihood
 from pymc_mix.steps.shape import differences
 
@@ -12,29 +13,32 @@ _NARROWEST = 0.3  # of a variance after one matching, relative to before
 
 
 class Reference:
-    """A fitted `Quadratic`, and what is needed to carry it to other values of other variables.
+    """A fitted `Quadratic` and any `Guide`, which can follow the model's other variables.
 
     What `now` returns depends on those variables alone, never on the chain's own state, so the
     chain stays exact.
     """
 
-    def __init__(self, fit: Quadratic, target: Likelihood) -> None:
-        self._fit, self._prior = fit, target.prior
+    def __init__(self, fit: Quadratic, guide: Guide | None, target: Likelihood) -> None:
+        self._fit, self._guide, self._prior = fit, guide, target.prior
         if target.others and len(fit.curvature):
             steps = fit.directions * fit.sd[:, None]
             self._steps = np.vstack([steps.sum(0) / np.sqrt(len(steps)), steps])
             like = target.of_z(self._prior)
             self._slope, self._bend = differences(like, fit.anchor, like(fit.anchor), self._steps)
 
-    def now(self, target: Likelihood) -> Quadratic:
-        """Return the fit for the target's present likelihood and prior."""
-        fit = self._fit
+    def now(self, target: Likelihood) -> tuple[Quadratic, Guide | None]:
+        """Return both, for the target's present likelihood and prior."""
+        fit, guide, ratio = self._fit, self._guide, 1.0
         if target.others and len(fit.curvature):
-            fit = self._remeasured(target)
-        return fit if target.prior is self._prior else fit.under(self._prior, target.prior)
+            fit, ratio = self._remeasured(target)
+        if target.prior is not self._prior:
+            fit = fit.under(self._prior, target.prior)
+            guide = guide and guide.under(self._prior, target.prior)
+        return fit, guide and guide.whitened(fit, ratio if ratio > 0 else 1.0)
 
-    def _remeasured(self, target: Likelihood) -> Quadratic:
-        """Probe one direction; if the likelihood has done more than scale, probe them all."""
+    def _remeasured(self, target: Likelihood) -> tuple[Quadratic, float]:
+        """Probe how the likelihood has scaled; if it has done more, probe every direction."""
         fit, like = self._fit, target.of_z(self._prior)
         height = like(fit.anchor)
         (slope,), (bend,) = differences(like, fit.anchor, height, self._steps[:1])
@@ -46,7 +50,8 @@ class Reference:
             pull = np.nan_to_num(slope - self._slope[1:]) / fit.sd
             gradient = fit.gradient + pull @ fit.directions
             curvature = fit.curvature + np.nan_to_num(bend - self._bend[1:]) / fit.sd**2
-        return fit._replace(gradient=gradient, curvature=np.maximum(curvature, LEAST_CURVATURE))
+        curvature = np.maximum(curvature, LEAST_CURVATURE)
+        return fit._replace(gradient=gradient, curvature=curvature), float(ratio)
 
 
 def _beyond_noise(estimate: np.ndarray, variance: np.ndarray) -> np.ndarray:

@@ -35,7 +35,7 @@ def axes_from_curvature(
     axes = steps @ vectors / np.sqrt(np.maximum(np.abs(values), 1e-12))
     for _ in range(_RESCALINGS):  # over a whole axis, the density may bend otherwise
         bend = np.nan_to_num(differences(logp, x, at_x, axes.T)[1], nan=np.inf)
-        axes /= np.where(bend > 2, np.minimum(bend, 1e4) ** 0.4, 1)
+        axes /= np.where(bend > 2, np.clip(bend, 2, 1e4) ** 0.4, 1)
     return axes
 
 

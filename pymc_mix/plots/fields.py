@@ -1,0 +1,123 @@
+"""Plots of an inferred field, and of the coefficients behind it."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from pymc_mix.inputs import as_column, as_count
+from pymc_mix.plots.panels import WIDE, Inputs, draw_band, interval, panels
+from pymc_mix.results import draws_of, groups_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_TICKS = 12
+
+
+def plot_field(
+    result: xr.DataTree,
+    grid: Any = None,
+    *,
+    var_name: str = "g",
+    prob: float = 0.95,
+    truth: Any = None,
+    paths: int = 5,
+    group: str | None = None,
+    ax: Any = None,
+) -> "Axes":
+    """Draw a field's mean, a credible band from its values at each node, and some of its draws.
+
+    Parameters
+    ----------
+    result : xarray.DataTree
+        It must hold the field itself, as ``pm.Deterministic("g", field(x))`` does.
+    grid : array-like, optional
+        The nodes' positions. By default, the variable's coordinate.
+    var_name : str
+    prob : float
+        The probability within the band, at each node.
+    truth : array-like, optional
+    paths : int
+        How many draws to show, spread over the chains.
+    group : str, optional
+        Such as "prior". By default the posterior, unless the result has predictions of the field.
+    ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> import pymc as pm, pymc_mix as mix
+    >>> grid = mix.Heat1D(30, t_final=0.02).grid
+    >>> with pm.Model():
+    ...     _ = pm.Deterministic("g", mix.KLExpansion(grid, 5)(pm.Normal("x", shape=5)))
+    ...     prior = pm.sample_prior_predictive()
+    >>> mix.plot_field(prior, grid).get_title()
+    'g'
+    """
+    _, variable = draws_of(result, var_name, group, 1)
+    draws, dim = variable.to_numpy(), variable.dims[1]
+    count = min(as_count("paths", paths, 0), len(draws))
+    x = as_column("grid", variable[dim] if grid is None else grid, draws.shape[1])
+    true = None if truth is None else as_column("truth", truth, len(x))
+    name = "position" if grid is not None else "node" if dim == f"{var_name}_dim_0" else str(dim)
+    (ax,), order = panels(ax, 1, WIDE), np.argsort(x)
+    draw_band(ax, Inputs(x[:, None], [name], np.arange(1)), draws, prob, var_name)
+    for i, draw in enumerate(draws[np.linspace(0, len(draws) - 1, count).astype(int)]):
+        ax.plot(x[order], draw[order], color="0.4", lw=0.6, alpha=0.7, label=None if i else "draws")
+    if true is not None:
+        ax.plot(x[order], true[order], "--", color="C1", label="truth")
+    ax.legend()
+    return ax
+
+
+def plot_coefficients(
+    result: xr.DataTree,
+    *,
+    var_name: str = "x",
+    prob: float = 0.95,
+    truth: Any = None,
+    ax: Any = None,
+) -> "Axes":
+    """Draw each coefficient's median and credible interval, the prior's beside the posterior's.
+
+    Parameters
+    ----------
+    result : xarray.DataTree
+        With the groups ``posterior`` and ``prior``.
+    var_name, prob, truth, ax
+        As for `plot_field`.
+
+    Examples
+    --------
+    >>> import pymc as pm, pymc_mix as mix
+    >>> with pm.Model():
+    ...     x = pm.Normal("x", shape=3)
+    ...     _ = pm.Normal("y", x, [0.1, 1, 10], observed=[1, 1, 1])
+    ...     idata = pm.sample(step=mix.PCN([x]), chains=1, quiet=True)
+    ...     idata.update(pm.sample_prior_predictive())
+    >>> mix.plot_coefficients(idata).get_legend_handles_labels()[1]
+    ['prior, 95%', 'posterior, 95%']
+    """
+    if "prior" not in groups_of(result):
+        raise ValueError(
+            "The result has no prior; add it with idata.update(pm.sample_prior_predictive())."
+        )
+    prior, posterior = (draws_of(result, var_name, group, 1)[1] for group in ("prior", "posterior"))
+    at, dim = np.arange(posterior.shape[1]), posterior.dims[1]
+    true = None if truth is None else as_column("truth", truth, len(at))
+    (ax,) = panels(ax, 1, WIDE)
+    for name, draws, shift, colour in [
+        ("prior", prior, -0.15, "0.6"),
+        ("posterior", posterior, 0.15, "C0"),
+    ]:
+        ends = interval(draws.to_numpy(), prob)
+        ax.vlines(at + shift, *ends, color=colour, label=f"{name}, {100 * prob:g}%")
+        ax.plot(at + shift, np.median(draws, axis=0), ".", color=colour)
+    if true is not None:
+        ax.plot(at + 0.15, true, "x", color="C1", label="truth")
+    ticks = at[:: -(-len(at) // _MOST_TICKS)]
+    ax.set_xticks(ticks, posterior[dim].to_numpy()[ticks].astype(str), parse_math=False)
+    ax.set_xlabel("coefficient" if dim == f"{var_name}_dim_0" else str(dim), parse_math=False)
+    ax.set_title(var_name, parse_math=False)
+    ax.legend()
+    return ax

@@ -1,0 +1,110 @@
+"""The pCN proposal, plain and guided.
+
+It turns the state by an angle towards a fresh draw from the reference, which leaves the reference
+unchanged. At a right angle that is an independent draw, and beyond it the state overshoots, which
+makes means more precise. Guided, the turn is split into parts, and a `Guide` pushes between them
+(Beskos, Pinski, Sanz-Serna and Stuart 2011).
+"""
+
+import math
+
+import numpy as np
+
+from pymc_mix.jit import inner, kernel, summing
+from pymc_mix.steps.guide import Guide
+
+
+@summing
+def _along(directions: np.ndarray, k: int, v: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(v)):
+        total += directions[k, i] * v[i]
+    return total
+
+
+@inner
+def _weigh(
+    z: np.ndarray, offset: np.ndarray, directions: np.ndarray, sd: np.ndarray, degrees: float
+) -> tuple[float, float]:
+    """Return log(prior / reference) at z, and its squared distance along the directions."""
+    log_ratio = distance = 0.0
+    for i in range(len(z)):
+        log_ratio += offset[i] ** 2 - z[i] ** 2
+    for k in range(len(sd)):
+        part = _along(directions, k, offset) ** 2
+        log_ratio, distance = log_ratio - part, distance + part / sd[k] ** 2
+    tails = (degrees + len(sd)) * math.log1p(distance / degrees) if degrees else distance
+    return (log_ratio + tails) / 2, distance
+
+
+@kernel
+def rotate(
+    z: np.ndarray,
+    centre: np.ndarray,
+    directions: np.ndarray,
+    sd: np.ndarray,
+    degrees: float,
+    angle: float,
+    chi2: float,
+    noise: np.ndarray,
+) -> float:
+    """Turn standard Normal `noise` into the proposal; return the change in log(prior / reference).
+
+    With `degrees`, the reference is Student-t along its directions: a Normal whose width is first
+    drawn given z, from `chi2`.
+    """
+    size, keep, turn = len(z), math.cos(angle), math.sin(angle)
+    offset = np.empty(size)
+    for i in range(size):
+        offset[i] = z[i] - centre[i]
+    before, distance = _weigh(z, offset, directions, sd, degrees)
+    width = math.sqrt((degrees + distance) / chi2) if degrees else 1.0
+    for k in range(len(sd)):
+        change = (width * sd[k] - 1) * _along(directions, k, noise)
+        for i in range(size):
+            noise[i] += change * directions[k, i]
+    for i in range(size):
+        offset[i] = keep * offset[i] + turn * noise[i]
+        noise[i] = centre[i] + offset[i]
+    return _weigh(noise, offset, directions, sd, degrees)[0] - before
+
+
+@inner
+def _push(guide: Guide, u: np.ndarray, v: np.ndarray, time: float, work: np.ndarray) -> float:
+    """Add `time` times the guide's gradient at u to v, and return the guide's value."""
+    a, pull, bent, size, value = work[0], work[1], work[2], len(guide.origin), 0.0
+    for i in range(size):
+        a[i] = guide.origin[i] + _along(guide.rows, i, u)
+        pull[i] = guide.bend[i] * a[i] - guide.slope[i]
+        value += (guide.bend[i] * a[i] / 2 - guide.slope[i]) * a[i]
+    for k in range(len(guide.constant)):
+        residual = guide.constant[k]
+        for i in range(size):
+            bent[i] = _along(guide.quadratic, k * size + i, a)
+            residual += (guide.linear[k, i] + bent[i]) * a[i]
+        for i in range(size):
+            pull[i] -= residual * (guide.linear[k, i] + 2 * bent[i])
+        value -= residual**2 / 2
+    for i in range(size):
+        for j in range(len(v)):
+            v[j] += time * guide.strength * pull[i] * guide.rows[i, j]
+    return guide.strength * value
+
+
+@kernel
+def rotate_guided(guide: Guide, u: np.ndarray, v: np.ndarray, angle: float, parts: int) -> float:
+    """Turn u towards v in place, keeping their volume; return the rise in the guide's value."""
+    work, time = np.empty((3, len(guide.origin))), angle / parts
+    keep, turn, rise = math.cos(time), math.sin(time), 0.0
+    for part in range(parts + 1):
+        for j in range(len(u) if part else 0):
+            u[j], v[j] = keep * u[j] + turn * v[j], keep * v[j] - turn * u[j]
+        side = int(part == parts) - int(part == 0)
+        rise += side * _push(guide, u, v, time / 2 if side else time, work)
+    return rise
+
+
+def compile_kernel() -> None:
+    """Compile the proposal now, so that forked chains inherit it."""
+    z = np.zeros(1)
+    rotate(z, z, z[None], z + 1, 0.0, 1.0, 1.0, z.copy())

@@ -1,0 +1,53 @@
+"""The plots of a field and of its coefficients."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pymc as pm
+import pytest
+from reference import sample
+
+import pymc_mix as mix
+
+GRID = mix.Heat1D(12, 1, 1).grid
+
+
+@pytest.fixture(scope="module")
+def result():
+    with pm.Model(coords={"mode": ["$a^$", "b", "c"], "depth": GRID}):
+        x = pm.Normal("x", dims="mode")
+        g = pm.Deterministic("g", mix.KLExpansion(GRID, 3, 1, 1)(x), dims="depth")
+        pm.Normal("y", g[2], 0.1, observed=1)
+        idata = sample(200, step=mix.PCN(), chains=2)
+        idata.update(pm.sample_prior_predictive(random_seed=1))
+    yield idata
+    plt.close("all")
+
+
+def test_the_band_comes_from_the_fields_values(result):
+    ax = mix.plot_field(result, truth=GRID**2, prob=0.8, paths=3)
+    g = result.posterior["g"].values.reshape(-1, 12)
+    x, y = ax.collections[0].get_paths()[0].vertices.T
+    ends = [[y[x == at].min(), y[x == at].max()] for at in GRID]
+    np.testing.assert_allclose(ends, np.quantile(g, [0.1, 0.9], axis=0).T)
+    mean, *paths, truth = (line.get_ydata() for line in ax.get_lines())
+    np.testing.assert_allclose([mean, truth], [g.mean(0), GRID**2])
+    assert [(g == path).all(1).any() for path in paths] == [True] * 3
+    assert ax.get_xlabel() == "depth"
+    assert mix.plot_field(result, 2 * GRID, group="prior", ax=ax) is ax
+
+
+def test_prior_stands_beside_posterior(result):
+    ax = mix.plot_coefficients(result, prob=0.5, truth=[1, 2, 3])
+    ax.figure.canvas.draw()  # a label is not a valid formula
+    for group, lines in zip(["prior", "posterior"], ax.collections, strict=True):
+        expected = result[group]["x"].quantile([0.25, 0.75], ["chain", "draw"]).values.T
+        np.testing.assert_allclose(np.array(lines.get_segments())[..., 1], expected)
+
+
+def test_bad_requests_are_named(result):
+    with pytest.raises(ValueError, match="sample_prior_predictive"):
+        mix.plot_coefficients(result.drop_nodes("prior"))
+    with pytest.raises(ValueError, match="grid has shape"):
+        mix.plot_field(result, GRID, var_name="x")
+    with pytest.raises(ValueError, match="no 'h'"):
+        mix.plot_field(result, var_name="h")
