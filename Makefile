@@ -1,11 +1,12 @@
 BIN := .venv/bin
 TAWERET := .venv-taweret
+CUQIPY := .venv-cuqipy
 # The first Python on the path that PyMC 6 runs on, unless you pass PYTHON=...
 PYTHON ?= $(shell for p in python3 python3.12 python3.13 python3.14 python; do \
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null && echo $$p && break; done)
 NEED_PYTHON = $(if $(PYTHON),,$(error pymc-mix needs Python 3.12 or newer; install it or pass PYTHON=/path/to/python))
 
-.PHONY: setup demo test test-slow lint notebooks bench taweret
+.PHONY: setup demo test test-slow lint notebooks bench taweret cuqipy
 
 setup: .venv/installed
 
@@ -36,9 +37,15 @@ bench: setup
 	$(BIN)/python -m pip install --quiet --editable '.[bench]'
 	$(BIN)/python benchmarks/mixing.py --taweret $(TAWERET)/bin/python
 	$(BIN)/python benchmarks/regression.py
+	$(BIN)/python benchmarks/inversion.py --cuqipy $(CUQIPY)/bin/python
 
 # Compiles OpenBT, against Open MPI and Eigen (Debian: libopenmpi-dev, libeigen3-dev).
 taweret:
 	$(NEED_PYTHON)
 	$(PYTHON) -m venv $(TAWERET)
 	$(TAWERET)/bin/python -m pip install --quiet Taweret
+
+cuqipy:
+	$(NEED_PYTHON)
+	$(PYTHON) -m venv $(CUQIPY)
+	$(CUQIPY)/bin/python -m pip install --quiet CUQIpy

@@ -27,12 +27,17 @@ class Inversion(NamedTuple):
         x = pt.vector(shape=(self.size,), dtype="float64")
         return pytensor.function([x], self.forward(x))
 
-    def without_gradient(self):
-        """Return the same problem behind `wrap_py`."""
+    def without_gradient(self, log=None):
+        """Return the same problem behind `wrap_py`. Each solve adds an entry to a `log`."""
         solve = self.solver()
-        return self._replace(
-            forward=pytensor.wrap_py([pt.dvector], [pt.dvector])(lambda x: solve(x))
-        )
+
+        @pytensor.wrap_py([pt.dvector], [pt.dvector])
+        def forward(x):
+            if log is not None:
+                log.append(None)
+            return solve(x)
+
+        return self._replace(forward=forward)
 
     def model(self):
         """Return the PyMC model, whose unknown is x."""

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 from pytensor.graph import Constant, Variable, graph_inputs
 from pytensor.raise_op import CheckAndRaise
@@ -12,11 +13,19 @@ from pymc_mix.graphs import interpret
 from pymc_mix.inputs import as_floats
 
 
+def as_table(values: np.ndarray) -> Variable:
+    """Return a fixed array as a tensor. Numba caches no function that has a large constant."""
+    if values.nbytes < 1_000_000:
+        return pt.as_tensor(values)
+    return pytensor.shared(values, shape=values.shape, borrow=True)
+
+
 def as_tensor(name: str, values: Any) -> Variable:
     """Return numbers, a tensor or a list of tensors as a tensor of float64."""
     items = values if isinstance(values, list | tuple) else [values]
-    is_symbolic = any(isinstance(item, Variable) for item in items)
-    return pt.as_tensor(values if is_symbolic else as_floats(name, values)).astype("float64")
+    if any(isinstance(item, Variable) for item in items):
+        return pt.as_tensor(values).astype("float64")
+    return as_table(as_floats(name, values))
 
 
 def known_value(x: Variable) -> np.ndarray | None:

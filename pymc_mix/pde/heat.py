@@ -9,8 +9,15 @@ from pytensor.graph import Constant, Variable
 from pytensor.tensor.blockwise import Blockwise
 
 from pymc_mix.inputs import as_count, as_floats, as_number, listing
-from pymc_mix.pde.fields import as_field, known_value
-from pymc_mix.pde.modes import MAX_ENTRIES, decay_rates, evolve, sine_modes, surviving_modes
+from pymc_mix.pde.fields import as_field, as_table, known_value
+from pymc_mix.pde.modes import (
+    MAX_ENTRIES,
+    MAX_MODES,
+    decay_rates,
+    evolve,
+    sine_modes,
+    surviving_modes,
+)
 from pymc_mix.pde.ops import Diffuse
 
 MAX_NODES = 10_000_000
@@ -111,13 +118,18 @@ class Heat1D:
         if self.times is not None:
             g, faces, source = (x[..., None, :] for x in (g, faces, source))
             t = self.times[:, None]
-        k, source = faces * (t / self.dx**2), source * t * pt.ones(self.n_nodes, "float64")
+        k, source = faces * (t / self.dx**2), source * t
         steps = self._euler_steps(faces, t) if self.scheme == "euler" else None
-        if faces.type.shape[-1] == 1 and n_modes * self.n_nodes <= MAX_ENTRIES:
-            modes = sine_modes(self.n_nodes, n_modes)
-            rates = k * decay_rates(self.n_nodes)[:n_modes]
-            return evolve(g @ modes.T, source @ modes.T, rates, steps) @ self._read(modes)
-        k = k * pt.ones(self.n_nodes + 1, "float64")
+        if faces.type.shape[-1] == 1 and n_modes <= min(MAX_MODES, MAX_ENTRIES / self.n_nodes):
+            table = sine_modes(self.n_nodes, n_modes)
+            modes, rates = as_table(table), k * decay_rates(self.n_nodes)[:n_modes]
+            source = source * table.sum(1) if source.type.shape[-1] == 1 else source @ modes.T
+            readings = modes if self._reads_nodes else as_table(self._read(table))
+            return evolve(g @ modes.T, source, rates, steps) @ readings
+        k, source = (
+            k * as_table(np.ones(self.n_nodes + 1)),
+            source * as_table(np.ones(self.n_nodes)),
+        )
         steps = pt.constant(0, dtype="int64") if steps is None else steps[..., 0]
         return self._read(Blockwise(Diffuse())(g, source, k, steps))
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-MAX_ENTRIES = 100_000  # of the modes' table; numba caches no function with a larger constant
+MAX_MODES, MAX_ENTRIES = 200, 20_000_000  # beyond these, the solves are quicker or smaller
 _DEAD = 40.0  # exp(-40) is below rounding
 
 

@@ -63,7 +63,7 @@ class MH(_RandomWalk):
     --------
     >>> import pymc as pm, pymc_mix as mix
     >>> with pm.Model():
-    ...     x = pm.Gamma("x", mu=[1, 100], sigma=[0.1, 2])
+    ...     x = pm.Gamma("x", mu=[1, 100], sigma=[0.1, 1])
     ...     idata = pm.sample(step=mix.MH([x]), chains=1, random_seed=1, quiet=True)
     >>> idata.posterior["x"].mean(["chain", "draw"]).values.round()
     array([  1., 100.])
@@ -92,7 +92,7 @@ class CWMH(_RandomWalk):
     --------
     >>> import pymc as pm, pymc_mix as mix
     >>> with pm.Model():
-    ...     x = pm.Gamma("x", mu=[1, 100], sigma=[0.1, 2])
+    ...     x = pm.Gamma("x", mu=[1, 100], sigma=[0.1, 1])
     ...     idata = pm.sample(step=mix.CWMH([x]), chains=1, random_seed=1, quiet=True)
     >>> idata.posterior["x"].mean(["chain", "draw"]).values.round()
     array([  1., 100.])

@@ -9,7 +9,8 @@ from pytensor.graph import Variable
 
 from pymc_mix.graphs import Point, read_by
 from pymc_mix.inputs import as_number
-from pymc_mix.steps.crank_nicolson import CrankNicolson, InformedCrankNicolson
+from pymc_mix.steps.crank_nicolson import CrankNicolson
+from pymc_mix.steps.informed import InformedCrankNicolson
 from pymc_mix.steps.likelihood import Likelihood, is_gaussian, mean_and_root
 from pymc_mix.steps.proposals import compile_kernel
 from pymc_mix.steps.stepper import Stepper, free_variables

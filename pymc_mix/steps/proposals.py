@@ -22,14 +22,20 @@ def _along(directions: np.ndarray, k: int, v: np.ndarray) -> float:
     return total
 
 
+@summing
+def _half_square(v: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(v)):
+        total += v[i] * v[i]
+    return total / 2
+
+
 @inner
 def _weigh(
     z: np.ndarray, offset: np.ndarray, directions: np.ndarray, sd: np.ndarray, degrees: float
 ) -> tuple[float, float]:
     """Return log(prior / reference) at z, and its squared distance along the directions."""
-    log_ratio = distance = 0.0
-    for i in range(len(z)):
-        log_ratio += offset[i] ** 2 - z[i] ** 2
+    log_ratio, distance = 2 * (_half_square(offset) - _half_square(z)), 0.0
     for k in range(len(sd)):
         part = _along(directions, k, offset) ** 2
         log_ratio, distance = log_ratio - part, distance + part / sd[k] ** 2
@@ -92,16 +98,22 @@ def _push(guide: Guide, u: np.ndarray, v: np.ndarray, time: float, work: np.ndar
 
 
 @kernel
-def rotate_guided(guide: Guide, u: np.ndarray, v: np.ndarray, angle: float, parts: int) -> float:
-    """Turn u towards v in place, keeping their volume; return the rise in the guide's value."""
+def rotate_guided(
+    guide: Guide, u: np.ndarray, v: np.ndarray, angle: float, parts: int
+) -> tuple[float, float]:
+    """Turn u towards v in place, keeping their volume.
+
+    Return the fall in |v|² / 2, and the log acceptance ratio if the guide were the truth.
+    """
     work, time = np.empty((3, len(guide.origin))), angle / parts
-    keep, turn, rise = math.cos(time), math.sin(time), 0.0
-    for part in range(parts + 1):
-        for j in range(len(u) if part else 0):
+    keep, turn, slowing = math.cos(time), math.sin(time), _half_square(v)
+    start = height = _push(guide, u, v, time / 2, work) - _half_square(u)
+    for part in range(1, parts + 1):
+        for j in range(len(u)):
             u[j], v[j] = keep * u[j] + turn * v[j], keep * v[j] - turn * u[j]
-        side = int(part == parts) - int(part == 0)
-        rise += side * _push(guide, u, v, time / 2 if side else time, work)
-    return rise
+        height = _push(guide, u, v, time if part < parts else time / 2, work)
+    slowing -= _half_square(v)
+    return slowing, height - _half_square(u) - start + slowing
 
 
 def compile_kernel() -> None:

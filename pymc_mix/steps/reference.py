@@ -9,6 +9,7 @@ from pymc_mix.steps.likelihood import Likelihood
 from pymc_mix.steps.shape import differences
 
 _PROPORTIONAL = 0.01  # unexplained change of slope, over one posterior standard deviation
+_OLD_DRAWS = 10  # independent draws that count as much as the reference they correct
 _NARROWEST = 0.3  # of a variance after one matching, relative to before
 
 
@@ -54,7 +55,7 @@ class Reference:
         return fit._replace(gradient=gradient, curvature=curvature), float(ratio)
 
 
-def _beyond_noise(estimate: np.ndarray, variance: np.ndarray) -> np.ndarray:
+def _beyond_noise(estimate: np.ndarray, variance: float) -> np.ndarray:
     """Shrink estimates to zero where they are within their Monte Carlo error."""
     return estimate * (1 - variance / np.maximum(estimate**2, variance))
 
@@ -65,13 +66,16 @@ def matching(fit: Quadratic, white: np.ndarray) -> Quadratic:
     if np.diff(draws, axis=0).any(1).sum() < 10:
         return fit
     count = min(np.median(array_stats.ess(draws[None], 0, 1, method="mean")), len(draws))
-    covariance = np.atleast_2d(np.cov(draws.T))
-    variance = np.maximum(np.diag(covariance), 1)
-    errors = np.outer(variance, variance) * (1 + identity) / count
-    values, vectors = np.linalg.eigh(identity + _beyond_noise(covariance - identity, 2 * errors))
+    trust = count / (count + _OLD_DRAWS)
+    shift = trust * _beyond_noise(draws.mean(0), 1 / count)
+    moments = trust * (draws - shift).T @ (draws - shift) / len(draws)
+    moments += (1 - trust) * (identity + np.outer(shift, shift))
+    sd = np.sqrt(np.diag(moments))
+    correlation = identity + _beyond_noise(moments / np.outer(sd, sd) - identity, 2 / count)
+    sd = np.sqrt(1 + _beyond_noise(sd**2 - 1, 2 / count))
+    values, vectors = np.linalg.eigh(correlation * np.outer(sd, sd))
     root = vectors / np.sqrt(np.maximum(values, _NARROWEST)) / fit.sd[:, None]
     turn, singular, _ = np.linalg.svd(root)
-    shift = _beyond_noise(draws.mean(0), variance / count)
     centre = fit.centre() + (shift * fit.sd) @ fit.directions
     curvature = np.maximum(singular**2 - 1, LEAST_CURVATURE)
     return Quadratic(centre, centre, turn.T @ fit.directions, curvature)

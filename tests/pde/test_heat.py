@@ -105,12 +105,14 @@ def test_error_falls_at_second_order(is_field):
     np.testing.assert_allclose(np.log2(np.divide(errors[:-1], errors[1:])), 2, atol=0.1)
 
 
-def test_a_fine_grid_loses_no_digits():
+@pytest.mark.parametrize("is_field", [False, True])
+def test_a_fine_grid_loses_no_digits(is_field):
     n = 100_000
     g, x = RNG.normal(1, 1, n), pt.vector()
     rates = (2 * (n + 1) * np.sin(np.pi / 2 * np.arange(1, n + 1) / (n + 1))) ** 2
     expected = dst(np.exp(-0.02 * rates) * dst(g, 1, norm="ortho"), 1, norm="ortho")
-    np.testing.assert_allclose(mix.Heat1D(n, 1, 0.02)(x).eval({x: g}), expected, atol=1e-10)
+    u = mix.Heat1D(n, 1, 0.02)(x, np.ones(n) if is_field else 1)
+    np.testing.assert_allclose(u.eval({x: g}), expected, atol=1e-10)
 
 
 @pytest.mark.parametrize("scheme", ["exact", "euler"])

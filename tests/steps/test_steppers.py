@@ -58,8 +58,8 @@ def test_nothing_adapts_without_tuning(Step):
 @pytest.mark.parametrize("Step", [lambda **k: mix.PCN(informed=False, **k), mix.MH, mix.CWMH])
 def test_acceptance_is_tuned_as_asked(Step):
     with linear("step3").model():
-        kept = sample(3000, step=Step(target_accept=0.6)).sample_stats
-    assert kept["accept"].mean() == pytest.approx(0.6, abs=0.06)
+        kept = sample(3000, step=Step(target_accept=0.45)).sample_stats
+    assert kept["accept"].mean() == pytest.approx(0.45, abs=0.06)
 
 
 @each_step

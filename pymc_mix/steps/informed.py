@@ -1,0 +1,139 @@
+"""The pCN chain whose reference is learned while tuning."""
+
+import math
+
+import numpy as np
+
+from pymc_mix.step_sizes import StepSizes
+from pymc_mix.steps.crank_nicolson import CrankNicolson, Proposal
+from pymc_mix.steps.guide import Guide, learn_guide
+from pymc_mix.steps.laplace import find_mode
+from pymc_mix.steps.likelihood import Likelihood
+from pymc_mix.steps.proposals import rotate_guided
+from pymc_mix.steps.reference import Reference, matching
+
+_OVERSHOOT = 2 * math.pi / 3  # a correlation of -1/2: means gain 3 times, variances lose 40%
+_REVIEWS = (0, 0.05, 0.15, 0.4, 0.65, 0.9)  # shares of the tuning
+_EXACT, _CLOSE, _GOOD = 0.995, 0.9, 0.75  # mean acceptance
+_CAUTIOUS_DEGREES = 2.0
+_MOST_PARTS, _DIVERGED = 100, 50.0
+
+
+class InformedCrankNicolson(CrankNicolson):
+    """A chain that fits its reference when tuning starts, and reviews it a few times.
+
+    A review does no more than the acceptance since the last one calls for: it may fit again, match
+    the reference to the draws, or learn a guide. Unless the reference proves exact, some proposals
+    are cautious, with a short turn and very heavy tails. They free a chain that has reached a
+    place where the posterior has far more mass than the reference.
+    """
+
+    def __init__(self, size: int, scale: float, acceptance: float, tune: int) -> None:
+        super().__init__(size, scale, acceptance)
+        self._reviews, self._count = [int(share * tune) for share in _REVIEWS], 0
+        self._reference: Reference | None = None
+        self._guide: Guide | None = None
+        self._part = StepSizes(0.2, _CLOSE, 0.5)  # of a guided turn
+        self._degrees = self._caution = self._unguided_reach = 0.0
+        self._is_exact, self._may_guide = False, True
+        self._outcomes: list[tuple[float, float]] = []  # the chance and angle of each main proposal
+        self._reviewed = 0  # of the outcomes
+        self._draws: list[np.ndarray] = []
+
+    def place(self, target: Likelihood, x: np.ndarray) -> float:
+        """Move to `x`, and let the reference follow the other variables."""
+        self._follow(target)
+        return super().place(target, x)
+
+    def move(self, target: Likelihood, rng: np.random.Generator, tuning: bool) -> float:
+        """Make one proposal, and return its acceptance probability."""
+        tuning = tuning and not self._is_exact
+        if tuning:
+            self._take_stock(target, rng)
+        if self._caution and rng.random() < self._caution:
+            angle = math.pi / 2 * min(self._angle / 4, 0.2) ** rng.random()
+            return self._try(self._rotated(angle, _CAUTIOUS_DEGREES, rng), target, rng)
+        if self._guide is None:
+            chance = self._try(self._rotated(self._angle, self._degrees, rng), target, rng)
+        else:
+            chance = self._try(self._guided(self._guide, rng, tuning), target, rng)
+        if tuning:
+            self._outcomes.append((chance, self._angle))
+            self._learn(chance)
+        return chance
+
+    def settle(self) -> None:
+        """End the tuning."""
+        self._part.settle()
+        if self._outcomes:
+            chances, angles = np.transpose(self._outcomes[len(self._outcomes) // 3 :])
+            # A spell in the tails drags the angle down, and too small an angle costs the most.
+            self._turn_by(min(np.quantile(angles, 0.7), self._widest))
+            self._allow_for(chances.mean())
+        self._outcomes, self._draws = [], []
+
+    def _guided(self, guide: Guide, rng: np.random.Generator, tuning: bool) -> Proposal:
+        u, v = self._fit.stretch(self._z - self._centre, 0.5), rng.standard_normal(len(self.x))
+        parts = math.ceil(min(self._angle / self._part.sizes[0], _MOST_PARTS))
+        slowing, drift = rotate_guided(guide, u, v, self._angle, parts)
+        has_diverged = not abs(drift) < _DIVERGED  # the same both ways, so refusing is exact
+        if tuning:
+            self._part.learn(0.0 if has_diverged else math.exp(-abs(drift)), 0)
+        if has_diverged:
+            return u, -math.inf
+        z = self._centre + self._fit.stretch(u, -0.5)
+        return z, slowing + (self._z @ self._z - z @ z) / 2
+
+    def _follow(self, target: Likelihood) -> None:
+        if self._reference is not None:
+            fit, self._guide = self._reference.now(target)
+            self._use(fit)
+
+    def _take_stock(self, target: Likelihood, rng: np.random.Generator) -> None:
+        if self._count in self._reviews:
+            with np.errstate(all="ignore"):  # the search may stray where the solver fails
+                self._review(target, rng)
+        if self._reviews[2] <= self._count < self._reviews[-1]:
+            self._draws.append(self._fit.stretch(self._z - self._centre, 0.5))
+        self._count += 1
+
+    def _review(self, target: Likelihood, rng: np.random.Generator) -> None:
+        chances, angles = np.transpose(self._outcomes[self._reviewed :] or [(0.0, 0.0)])
+        quality, reach = chances.mean(), np.mean(chances * (1 - np.cos(angles)))
+        if self._guide is None:
+            self._unguided_reach = reach
+            self._is_exact = len(chances) >= 20 and quality > _EXACT and not target.watched
+        elif reach < 0.7 * self._unguided_reach:
+            self._may_guide = False
+        is_guided_anew = self._renew(quality, target, rng)
+        if self._count:
+            self._allow_for(quality)
+        needed = _GOOD if self._widest == _OVERSHOOT else _CLOSE  # overshooting pays if accepted
+        overshoots = not self._count or is_guided_anew or quality > needed
+        self._tune_from(*[_OVERSHOOT if overshoots else math.pi / 2] * 2)
+        self._reviewed, self._draws = len(self._outcomes), []
+
+    def _renew(self, quality: float, target: Likelihood, rng: np.random.Generator) -> bool:
+        """Improve the reference, and tell whether it has a new guide."""
+        fit, guide = self._fit, None
+        if self._guide is not None and self._may_guide and quality > _GOOD:
+            return False
+        if quality < _GOOD and self._count <= self._reviews[2]:
+            fit = find_mode(target.of_z(target.prior), target.expansion(), self._z, fit, rng)
+            # Skip the burn-in. The mode itself would mislead the steps of the prior's parameters.
+            z = fit.centre() + fit.stretch(rng.standard_normal(len(self.x)), -0.5)
+            self._try((z, 0.0), target, rng)
+        elif quality < _GOOD and self._draws:
+            fit = matching(fit, np.array(self._draws))
+        if self._may_guide and quality < _CLOSE and 0 < self._reviews[2] <= self._count:
+            guide = learn_guide(target.residuals, target.n_residuals, fit, rng)
+        if guide or self._guide or fit is not self._fit:
+            self._reference = Reference(fit, guide, target)
+            self._follow(target)
+        return guide is not None
+
+    def _allow_for(self, quality: float) -> None:
+        """Widen the reference's tails and take more care, the less exact it has proved."""
+        is_inexact = quality <= _EXACT or self._guide is not None
+        self._degrees = is_inexact * (2.0 * len(self._sd) + 8)
+        self._caution = is_inexact * min(max(2 * (0.95 - quality), 0.05), 0.25)
