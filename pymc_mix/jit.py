@@ -51,3 +51,11 @@ def kernel_seed(rng: np.random.Generator) -> int:
     argument would be neater, but Ctrl-C crashes the interpreter if it lands while numba unpacks it.
     """
     return int(rng.random() * 2**32)
+
+
+def first_cause(error: BaseException) -> BaseException:
+    """Return the exception behind a SystemError.
+
+    Numba wraps a Ctrl-C that lands as a function returns, and PyMC would then drop the draws.
+    """
+    return error if error.__cause__ is None else first_cause(error.__cause__)

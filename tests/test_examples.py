@@ -25,20 +25,21 @@ def test_notebook_runs(path):
 
 @pytest.mark.filterwarnings("ignore:Not converged")  # R-hat passes 1.01 by chance now and then
 @pytest.mark.parametrize(
-    ("pages", "result", "rows"),
+    ("pages", "result", "group", "size"),
     [
-        (["README.md", "docs/mixing.md", "docs/results.md"], "again", 200),
-        (["docs/bart.md"], "new", 1),
+        (["README.md", "docs/mixing.md", "docs/results.md"], "again", "predictions", 200),
+        (["docs/bart.md"], "new", "predictions", 1),
+        (["docs/inversion.md"], "idata", "posterior", 30),
     ],
 )
-def test_readme_and_guides(pages, result, rows, tmp_path, monkeypatch):
+def test_readme_and_guides(pages, result, group, size, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
     for page in pages:
         for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S):
             exec(block, names)
     plt.close("all")
-    assert rows in names[result].predictions.sizes.values()
+    assert size in names[result][group].sizes.values()
 
 
 def test_demo(tmp_path, capsys):

@@ -24,6 +24,7 @@ from pymc_mix.bart.plain import warm_start
 from pymc_mix.bart.tuning import TuningState
 from pymc_mix.graphs import Point, flat_values
 from pymc_mix.inputs import as_count
+from pymc_mix.jit import first_cause
 
 _LEAST_NOISE = 1e-3  # that a warm start assumes, relative to a sampled sigma's first value
 
@@ -189,11 +190,7 @@ class BARTStep(BlockedStep):
                 point = self._warm(point)
             point = chain.step(point, tuning, self.rng)
         except SystemError as error:
-            # Numba wraps a Ctrl-C that lands as it returns, and PyMC would then drop the draws.
-            cause: BaseException = error
-            while cause.__cause__ is not None:
-                cause = cause.__cause__
-            raise cause from None
+            raise first_cause(error) from None
         if self.tune:
             partners = flat_values(point, self._likelihood.partners)
             tuning.pace.learn(np.concatenate([point[self._name][:N_PROBES], partners]))

@@ -14,7 +14,7 @@ _FAINT = 0.01  # effect on a residual, in units of its noise
 class Guide(NamedTuple):
     """What a `Quadratic` leaves out of the log likelihood, as a function of a = origin + rows z.
 
-    That is strength × (-|r|² / 2 - slope·a + bend·a² / 2), where each residual is
+    That is strength (-|r|² / 2 - slope·a + bend·a² / 2), where each residual is
     r = constant + linear·a + aᵀ quadratic a.
     """
 
@@ -25,7 +25,7 @@ class Guide(NamedTuple):
     bend: np.ndarray  # (m,)
     constant: np.ndarray  # (k,)
     linear: np.ndarray  # (k, m)
-    quadratic: np.ndarray  # (k × m, m): k symmetric matrices
+    quadratic: np.ndarray  # (k m, m): k symmetric matrices
 
     def under(self, old: Prior, new: Prior) -> "Guide":
         """Return the same function of x, in the z of another prior."""
@@ -45,7 +45,7 @@ def learn_guide(
     rng: np.random.Generator,
 ) -> Guide | None:
     """Regress the residuals at draws from the reference, if it has few enough directions."""
-    (rank, size), centre = fit.directions.shape, fit.centre()
+    rank, size, centre = len(fit.curvature), len(fit.anchor), fit.centre()
     m = min(size, _MOST_DIRECTIONS, 3 * rank + 2)
     upper = np.triu_indices(m)
     terms = 1 + m + len(upper[0])

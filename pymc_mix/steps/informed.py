@@ -106,7 +106,7 @@ class InformedCrankNicolson(CrankNicolson):
         elif reach < 0.7 * self._unguided_reach:
             self._may_guide = False
         is_guided_anew = self._renew(quality, target, rng)
-        if self._count:
+        if self._count > self._reviews[2]:  # until then, the fit may yet prove exact
             self._allow_for(quality)
         needed = _GOOD if self._widest == _OVERSHOOT else _CLOSE  # overshooting pays if accepted
         overshoots = not self._count or is_guided_anew or quality > needed
@@ -118,7 +118,7 @@ class InformedCrankNicolson(CrankNicolson):
         fit, guide = self._fit, None
         if self._guide is not None and self._may_guide and quality > _GOOD:
             return False
-        if quality < _GOOD and self._count <= self._reviews[2]:
+        if self._count <= self._reviews[2] and quality < (_EXACT if target.watched else _GOOD):
             fit = find_mode(target.of_z(target.prior), target.expansion(), self._z, fit, rng)
             # Skip the burn-in. The mode itself would mislead the steps of the prior's parameters.
             z = fit.centre() + fit.stretch(rng.standard_normal(len(self.x)), -0.5)
@@ -134,6 +134,6 @@ class InformedCrankNicolson(CrankNicolson):
 
     def _allow_for(self, quality: float) -> None:
         """Widen the reference's tails and take more care, the less exact it has proved."""
+        self._degrees = (quality < _CLOSE) * (2.0 * len(self._sd) + 8)
         is_inexact = quality <= _EXACT or self._guide is not None
-        self._degrees = is_inexact * (2.0 * len(self._sd) + 8)
         self._caution = is_inexact * min(max(2 * (0.95 - quality), 0.05), 0.25)

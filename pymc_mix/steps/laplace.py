@@ -1,6 +1,6 @@
 """Finding the posterior's mode, and a low-rank `Quadratic` of the log likelihood there.
 
-Everything is in the prior's z. Differences span a fraction of the last estimate of the posterior's
+Everything is in the prior's z. Differences are scaled by the last estimate of the posterior's
 width, which suits solvers that are accurate to a few digits only.
 """
 
@@ -14,18 +14,36 @@ from pymc_mix.steps.gaussians import MOST_ENTRIES, NEGLIGIBLE, Quadratic
 type Vectors = Callable[[np.ndarray], np.ndarray]
 type Expand = Callable[[np.ndarray, Quadratic, np.random.Generator], Quadratic]
 
-_STEP = 0.01
+_LENGTHS = (0.01, 0.1, 1.0)  # of differences, in standard deviations
 _FIRST_RANK, _SPARE = 16, 4
 _MOST_ITERATIONS, _MOST_DAMPINGS = 50, 30
 _CLOSE = 0.02  # gain in log density that is not worth another iteration
 
 
-def _slopes(function: Vectors, z: np.ndarray, at_z: np.ndarray, step: np.ndarray) -> np.ndarray:
-    """Return a directional derivative, from a nearer point if one fails, and zero if all do."""
-    for length in _STEP * (-0.1) ** np.arange(5):
-        if np.isfinite(change := function(z + length * step) - at_z).all():
-            return change / length
-    return np.zeros_like(at_z)
+def _differencing(
+    function: Vectors, z: np.ndarray, last: Quadratic, rng: np.random.Generator
+) -> tuple[np.ndarray, Vectors]:
+    """Return the function at z, and its derivative along any step of one standard deviation.
+
+    The length of the differences is the one at which those forwards and backwards agree best:
+    short if the function bends, long if it is noisy.
+    """
+    at_z, probe = function(z), last.stretch(rng.standard_normal(len(z)) / math.sqrt(len(z)), -0.5)
+
+    def disagreement(length: float) -> float:
+        ahead, behind = (function(z + side * probe) - at_z for side in (length, -length))
+        gap = np.linalg.norm(ahead + behind) / length
+        return float(gap) if ahead.any() and behind.any() and gap < math.inf else math.inf
+
+    best = min(_LENGTHS, key=disagreement)
+
+    def slope(step: np.ndarray) -> np.ndarray:
+        for length in best * (-0.1) ** np.arange(5):  # retreating from where the solver fails
+            if np.isfinite(change := function(z + length * step) - at_z).all():
+                return change / length
+        return np.zeros_like(at_z)
+
+    return at_z, slope
 
 
 def _axis(last: Quadratic, i: int) -> np.ndarray:
@@ -55,11 +73,11 @@ def _dominant(times: Vectors, size: int, rng: np.random.Generator) -> tuple[np.n
 
 
 def gauss_newton(residuals: Vectors) -> Expand:
-    """Expand -|residuals|² / 2, from one more evaluation than z has components."""
+    """Expand -|residuals|² / 2, from about one evaluation for each component."""
 
     def expand(z: np.ndarray, last: Quadratic, rng: np.random.Generator) -> Quadratic:
-        at_z = residuals(z)
-        slopes = [_slopes(residuals, z, at_z, _axis(last, i)) for i in range(len(z))]
+        at_z, slope = _differencing(residuals, z, last, rng)
+        slopes = [slope(_axis(last, i)) for i in range(len(z))]
         jacobian = last.stretch(np.array(slopes).T, 0.5)
         dominant = _dominant(lambda v: v @ jacobian.T @ jacobian, len(z), rng)
         return Quadratic(z, -at_z @ jacobian, *dominant)
@@ -71,13 +89,11 @@ def newton(gradient: Callable[[np.ndarray, Quadratic], np.ndarray]) -> Expand:
     """Expand any log likelihood, from a few gradients for each direction that it informs."""
 
     def expand(z: np.ndarray, last: Quadratic, rng: np.random.Generator) -> Quadratic:
-        at_z = gradient(z, last)
+        at_z, slope = _differencing(lambda z: gradient(z, last), z, last, rng)
 
         def times(vectors: np.ndarray) -> np.ndarray:
             widths = np.linalg.norm(last.stretch(vectors, 0.5), axis=1, keepdims=True)
-            steps = vectors / widths
-            slopes = [_slopes(lambda z: gradient(z, last), z, at_z, step) for step in steps]
-            return -np.array(slopes) * widths
+            return -np.array([slope(step) for step in vectors / widths]) * widths
 
         return Quadratic(z, np.nan_to_num(at_z, posinf=0, neginf=0), *_dominant(times, len(z), rng))
 
@@ -90,9 +106,9 @@ def by_differences(
     """Return a gradient that takes two evaluations for each component."""
 
     def gradient(z: np.ndarray, last: Quadratic) -> np.ndarray:
-        steps = (_STEP * _axis(last, i) for i in range(len(z)))
+        steps = (_LENGTHS[0] * _axis(last, i) for i in range(len(z)))
         rises = np.array([likelihood(z + step) - likelihood(z - step) for step in steps])
-        return last.stretch(rises / (2 * _STEP), 0.5)
+        return last.stretch(rises / (2 * _LENGTHS[0]), 0.5)
 
     return gradient
 

@@ -74,7 +74,8 @@ class Likelihood(Target):
         if self._parents or any(ndim for _, ndim in self._rvs):
             self._parameters: Any = PointFunction(model, parameters, compile_kwargs)
         else:  # needed once a chain, so not worth compiling
-            self._parameters = lambda _, run=interpret([], parameters): run()
+            run = interpret([], parameters)
+            self._parameters = lambda _: run()
         self.forget()
 
         terms = {rv: term for rv, term in terms_reading(model, values).items() if rv not in rvs}

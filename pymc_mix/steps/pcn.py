@@ -24,13 +24,13 @@ def _layers(variables: Any, model: pm.Model) -> list[list[Variable]]:
 
     if variables is None:
         variables = [rv for rv in model.free_RVs if suits(rv)] or model.free_RVs
-    rvs, depth = free_variables("PCN", variables, model), {}
+    rvs = free_variables("PCN", variables, model)
+    depth: dict[Variable, int] = {}
     for rv in sorted(rvs, key=model.free_RVs.index):
         if not suits(rv):
-            kind = "transformed" if is_gaussian(rv) else getattr(rv.owner.op, "name", rv.owner.op)
             raise ValueError(
-                f"PCN needs a Gaussian prior, pm.Normal or pm.MvNormal, but {rv}'s is {kind}. Use "
-                "MH or CWMH for it, or write it as a function, such as exp, of a Normal variable."
+                f"PCN needs a Gaussian prior, pm.Normal or pm.MvNormal with no transform, and "
+                f"{rv}'s is not one. Use MH or CWMH, or write it as a function of a Normal."
             )
         parents = read_by(mean_and_root(model, rv), list(depth)) if depth else []
         depth[model.rvs_to_values[rv]] = 1 + max((depth[var] for var in parents), default=-1)

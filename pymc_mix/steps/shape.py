@@ -17,10 +17,10 @@ def differences(
     return (ahead - behind) / 2, -(ahead + behind)
 
 
-def axes_from_curvature(
+def normal_at(
     logp: Callable[[np.ndarray], float], x: np.ndarray, sd: np.ndarray
-) -> np.ndarray:
-    """Return the axes of the Normal that bends like `logp` at `x`, from its values alone.
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mode and the axes of the Normal that bends like `logp` at `x`, from its values.
 
     `sd` is about each component's conditional standard deviation.
     """
@@ -30,17 +30,17 @@ def axes_from_curvature(
     precision, rise = np.diag(bend), slope - bend / 2
     precision[rows, columns] = at_x + rise[rows] + rise[columns] - corners
     if not np.isfinite(precision).all() or (bend <= 0).any():
-        return np.diag(sd)
+        return x, np.diag(sd)
     values, vectors = np.linalg.eigh(precision)
     axes = steps @ vectors / np.sqrt(np.maximum(np.abs(values), 1e-12))
     for _ in range(_RESCALINGS):  # over a whole axis, the density may bend otherwise
         bend = np.nan_to_num(differences(logp, x, at_x, axes.T)[1], nan=np.inf)
         axes /= np.where(bend > 2, np.clip(bend, 2, 1e4) ** 0.4, 1)
-    return axes
+    return x + axes @ (axes.T @ (4 * slope / sd)), axes
 
 
 def axes_from_draws(axes: np.ndarray, draws: np.ndarray) -> np.ndarray:
-    """Reshape axes towards a random walk's draws, as far as they can be trusted, at equal volume."""
+    """Reshape axes towards a walk's draws, as far as they can be trusted, at equal volume."""
     size, moves = len(axes), np.diff(draws, axis=0).any(1).sum()
     if moves < 2:
         return axes

@@ -19,6 +19,7 @@ from rich.table import Column
 
 from pymc_mix.graphs import Point, flat_values
 from pymc_mix.inputs import listing
+from pymc_mix.jit import first_cause
 from pymc_mix.steps.target import Target, terms_reading, total
 
 
@@ -42,8 +43,8 @@ def free_variables(method: str, variables: Any, model: pm.Model) -> list[Variabl
     """Return the continuous free variables meant by some variables or their values."""
     chosen = []
     for var in variables if isinstance(variables, list | tuple) else [variables]:
-        rv = model.values_to_rvs.get(var, var) if isinstance(var, Variable) else None
-        if rv not in model.free_RVs:
+        rv = model.values_to_rvs.get(var, var) if isinstance(var, Variable) else var
+        if not any(rv is free for free in model.free_RVs):
             raise ValueError(
                 f"{method} takes a list of the model's free variables, and {var!r} is not one; "
                 f"they are {listing(model.free_RVs)}."
@@ -145,10 +146,13 @@ class Stepper(BlockedStep):
         """Return the next point and its statistics."""
         chain, target = self.chain, self._target
         target.evaluations = target.failures = 0
-        # Values are compared, since PyMC's worker processes overwrite their arrays in place.
-        if [point[name].tobytes() for name in self._watched] != self.last_point:
-            self._resume(point)
-        accept = chain.move(target, self.rng, self.tune)
+        try:
+            # Values are compared, since PyMC's worker processes overwrite their arrays in place.
+            if [point[name].tobytes() for name in self._watched] != self.last_point:
+                self._resume(point)
+            accept = chain.move(target, self.rng, self.tune)
+        except SystemError as error:
+            raise first_cause(error) from None
         point = dict(point)
         for name, part, shape, dtype in self._layout:
             point[name] = chain.x[part].reshape(shape).astype(dtype)
@@ -168,8 +172,8 @@ class Stepper(BlockedStep):
 
     def _warning(self) -> SamplerWarning:
         message = (
-            f"{type(self).__name__} rejected {self.nan_proposals} proposals of {self._title} in one "
-            "chain, where the log density was NaN. The posterior leaves out such values."
+            f"{type(self).__name__} rejected {self.nan_proposals} proposals of {self._title} in "
+            "one chain, where the log density was NaN. The posterior leaves out such values."
         )
         return SamplerWarning(WarningType.BAD_PARAMS, message, "warn")
 

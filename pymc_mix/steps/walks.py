@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from pymc_mix.step_sizes import StepSizes
-from pymc_mix.steps.shape import axes_from_curvature, axes_from_draws
+from pymc_mix.steps.shape import axes_from_draws, normal_at
 
 type Density = Callable[[np.ndarray], float]
 
@@ -117,7 +117,10 @@ class BlockWalk:
             self._axes, self.scale = scout.steps.sizes / 2.38, 2.38 / math.sqrt(size)
             self._step = StepSizes(self.scale, self._acceptance)
             if size <= _MOST_PROBED:
-                self._axes = axes_from_curvature(target, self.x, self._axes)
+                mode, self._axes = normal_at(target, self.x, self._axes)
+                leap = mode + self._axes @ rng.standard_normal(size)
+                if (logp := target(leap)) > self._logp + size:  # burn-in is far from over
+                    self.x, self._logp = leap, logp
         return chance
 
     def _learn(self, chance: float) -> None:

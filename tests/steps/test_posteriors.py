@@ -126,6 +126,15 @@ def test_several_priors_far_from_zero(step, spread):
     assert step == "textbook" or idata.sample_stats["accept"].mean() > 0.99
 
 
+def test_a_solver_with_few_digits_is_learned():
+    problem = linear("nodal")
+    matrix = problem.matrix()
+    solver = pytensor.wrap_py([pt.dvector], [pt.dvector])(lambda x: (matrix @ x).round(3))
+    with problem._replace(forward=solver).model():
+        idata = run(mix.PCN(), 2000)
+    assert az.ess(idata)["x"].min() > 300
+
+
 def test_correlated_noise_is_learned():
     with pm.Model():
         pm.MvNormal("y", pm.Normal("x", 1, 5, shape=3), COV / 100, observed=MEAN)
@@ -169,7 +178,7 @@ def test_exact_when_other_variables_move(role, step, partner, cores):
         steps += [STEPS[partner]([t])] if partner in STEPS else []
         idata = run(steps, 8000, chains=cores, cores=cores)
     logp, moments = [], []
-    for t in (grid := np.linspace(-4, 4, 401)):
+    for t in np.linspace(-4, 4, 401):
         mean, cov, design, noise = ROLES[role](t, np.exp)
         mean, sd, evidence = conditioned(mean, cov, design, Y, noise)
         logp.append(evidence + stats.norm.logpdf(t, 0, 0.7))
