@@ -7,10 +7,15 @@ from pymc_mix.bart.step import BARTStep
 from pymc_mix.bart.weights import BARTWeights
 from pymc_mix.coverage import coverage_study
 from pymc_mix.data import Data, set_data
+from pymc_mix.ope.averaging import predict_averaged
+from pymc_mix.ope.distribution import OPE
+from pymc_mix.ope.emulator import OuterProductEmulator
+from pymc_mix.ope.nig import NIG
 from pymc_mix.pde.expansions import KLExpansion, NodalExpansion, StepExpansion
 from pymc_mix.pde.heat import Heat1D
 from pymc_mix.plots.coverage import plot_coverage
 from pymc_mix.plots.effects import plot_partial_dependence, plot_variable_importance
+from pymc_mix.plots.emulation import plot_leave_one_out
 from pymc_mix.plots.fields import plot_coefficients, plot_field
 from pymc_mix.plots.mixing import plot_prediction, plot_residuals, plot_weights
 from pymc_mix.plots.priors import plot_weight_prior
@@ -21,6 +26,8 @@ __all__ = [
     "BART",
     "CWMH",
     "MH",
+    "NIG",
+    "OPE",
     "PCN",
     "BARTStep",
     "BARTWeights",
@@ -28,6 +35,7 @@ __all__ = [
     "Heat1D",
     "KLExpansion",
     "NodalExpansion",
+    "OuterProductEmulator",
     "StepExpansion",
     "check",
     "coverage_study",
@@ -35,12 +43,14 @@ __all__ = [
     "plot_coefficients",
     "plot_coverage",
     "plot_field",
+    "plot_leave_one_out",
     "plot_partial_dependence",
     "plot_prediction",
     "plot_residuals",
     "plot_variable_importance",
     "plot_weight_prior",
     "plot_weights",
+    "predict_averaged",
     "set_data",
     "variable_importance",
 ]

@@ -7,7 +7,9 @@ import numpy as np
 import pymc as pm
 import pytensor
 from pytensor.compile import Mode
-from pytensor.graph import Variable, ancestors
+from pytensor.graph import Apply, Variable, ancestors
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import Elemwise
 
 type Point = Mapping[str, np.ndarray]
 
@@ -17,6 +19,18 @@ INTERPRETED = Mode(linker="py", optimizer=None)
 def interpret(inputs: Sequence[Variable], outputs: Any) -> Callable[..., Any]:
     """Return a function that runs the graph as written, with no time spent on compiling."""
     return pytensor.function(inputs, outputs, mode=INTERPRETED, on_unused_input="ignore")
+
+
+def operation(node: Apply) -> object:
+    """Return what a node does to each element or block."""
+    op = node.op
+    return (
+        op.scalar_op
+        if isinstance(op, Elemwise)
+        else op.core_op
+        if isinstance(op, Blockwise)
+        else op
+    )
 
 
 def read_by(outputs: Sequence[Variable], variables: Sequence[Variable]) -> list[Variable]:

@@ -117,6 +117,22 @@ def labels_of(given: Any, axis: int) -> pd.Index | None:
     return None if index is None or index.equals(pd.RangeIndex(len(index))) else index
 
 
+def in_order(name: str, labels: Iterable[Any], wanted: Iterable[Any], kind: str) -> np.ndarray:
+    """Return where each wanted label stands among `labels`, comparing them as text."""
+    have, need = pd.Index(map(str, labels)), pd.Index(map(str, wanted))
+    if have.equals(need):
+        return np.arange(len(have))
+    if not have.is_unique:
+        twice = listing(map(repr, have[have.duplicated()]))
+        raise ValueError(f"{name} has more than one {kind} named {twice}; rename them.")
+    if ((at := have.get_indexer(need)) < 0).any():
+        raise ValueError(
+            f"{name} has no {kind} named {listing(map(repr, need[at < 0]))}; it has "
+            f"{listing(map(repr, have))}."
+        )
+    return at
+
+
 def as_coordinate(index: pd.Index) -> np.ndarray:
     """Return an index as labels that netCDF can save."""
     if isinstance(index, pd.DatetimeIndex) and index.tz is not None:

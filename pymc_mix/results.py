@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import numpy as np
 import xarray as xr
+
+from pymc_mix.inputs import as_count
 
 _SEARCHED = ("predictions", "posterior_predictive", "posterior", "prior")
 
@@ -34,3 +37,10 @@ def draws_of(result: Any, name: str, group: str | None, ndim: int) -> tuple[str,
             f"{name} has shape {draws.shape[:-1]}, but this plot needs {ndim} dimensions."
         )
     return group, draws.transpose("__draws", ...)
+
+
+def thinned[Draws: (xr.Dataset, xr.DataArray)](values: Draws, draws: int) -> Draws:
+    """Keep about this many draws in all, evenly spaced along each chain."""
+    values = values.expand_dims([dim for dim in ("chain", "draw") if dim not in values.dims])
+    each = min(-(-as_count("draws", draws, 1) // values.sizes["chain"]), values.sizes["draw"])
+    return values.isel(draw=np.arange(each) * values.sizes["draw"] // each)

@@ -14,12 +14,13 @@ from pytensor.graph import Apply, Variable, graph_replace
 from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import basic, subtensor
-from pytensor.tensor.blockwise import Blockwise
-from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+from pytensor.tensor.elemwise import CAReduce, DimShuffle
 from pytensor.tensor.extra_ops import CumOp, Repeat
 from pytensor.tensor.math import Dot
 from pytensor.tensor.reshape import JoinDims, SplitDims
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
+
+from pymc_mix.graphs import operation
 
 _IN_ALL = (ps.Add, ps.Sub, ps.Neg, ps.Identity, basic.Join, basic.MakeVector)
 _IN_ONE = (ps.Mul, Dot)
@@ -44,18 +45,6 @@ _IN_FIRST = (
 
 class NotAffineError(ValueError):
     """Says why part of a model is not linear in the weights, row by row."""
-
-
-def operation(node: Apply) -> object:
-    """Return what a node does to each element or block."""
-    op = node.op
-    return (
-        op.scalar_op
-        if isinstance(op, Elemwise)
-        else op.core_op
-        if isinstance(op, Blockwise)
-        else op
-    )
 
 
 def dependent_nodes(outputs: Sequence[Variable], *sources: Variable) -> dict[Apply, list[int]]:

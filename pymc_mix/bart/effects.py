@@ -24,6 +24,7 @@ from pymc_mix.bart.stored import stored_forests, training_inputs
 from pymc_mix.bart.tree import LEAF
 from pymc_mix.inputs import as_count, as_floats, listing
 from pymc_mix.jit import kernel
+from pymc_mix.results import thinned
 from pymc_mix.tables import Column, Table
 
 MAX_ROWS = 1000
@@ -95,10 +96,7 @@ def _fitted(idata: Any, X: Any, var_name: str | None, draws: Any) -> _Fitted:
         (var_name,) = forests
     if var_name not in forests:
         raise ValueError(f"var_name must be one of the result's forests: {listing(forests)}.")
-    trees = forests[var_name]
-    trees = trees.expand_dims([dim for dim in ("chain", "draw") if dim not in trees.dims])
-    each = min(-(-as_count("draws", draws, 1) // trees.sizes["chain"]), trees.sizes["draw"])
-    trees = trees.isel(draw=np.arange(each) * trees.sizes["draw"] // each)
+    trees = thinned(forests[var_name], draws)
     values = np.array(trees.transpose("chain", "draw", ...), float, order="C")
     runs = [unroll(encoding) for chain in values for encoding in chain]
     table = Table.from_words(words_of(runs[0]), int(runs[0][N_INPUTS]))

@@ -8,9 +8,9 @@ import pytensor.scalar as ps
 from pytensor.compile.ops import ViewOp
 from pytensor.graph import Variable, ancestors, graph_replace
 
-from pymc_mix.bart.affine import dependent_nodes, operation, reach, rows_read
+from pymc_mix.bart.affine import dependent_nodes, reach, rows_read
 from pymc_mix.bart.terms import Term
-from pymc_mix.graphs import interpret
+from pymc_mix.graphs import interpret, operation
 from pymc_mix.inputs import require_finite, rows_where
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from pytensor.graph import Variable
 
 from pymc_mix.inputs import as_count, as_floats, as_number
-from pymc_mix.pde.fields import as_field, as_table
+from pymc_mix.tensors import as_field, as_table
 
 MAX_BASIS = 50_000_000
 

@@ -9,7 +9,6 @@ from pytensor.graph import Constant, Variable
 from pytensor.tensor.blockwise import Blockwise
 
 from pymc_mix.inputs import as_count, as_floats, as_number, listing
-from pymc_mix.pde.fields import as_field, as_table, known_value
 from pymc_mix.pde.modes import (
     MAX_ENTRIES,
     MAX_MODES,
@@ -19,6 +18,7 @@ from pymc_mix.pde.modes import (
     surviving_modes,
 )
 from pymc_mix.pde.ops import Diffuse
+from pymc_mix.tensors import as_field, as_table, known_value
 
 MAX_NODES = 10_000_000
 _EULER_RATIO = 5 / 11  # of the time step to dx^2 / c^2; up to 1 / 2 is stable

@@ -1,4 +1,4 @@
-"""Checking values along the rod, which may be numbers or tensors."""
+"""Turning numbers into tensors, and back."""
 
 from typing import Any
 
@@ -20,21 +20,32 @@ def as_table(values: np.ndarray) -> Variable:
     return pytensor.shared(values, shape=values.shape, borrow=True)
 
 
+def is_symbolic(values: Any) -> bool:
+    """Tell whether these are a tensor, or a list with tensors in it."""
+    if isinstance(values, list | tuple):
+        return any(isinstance(item, Variable) for item in values)
+    return isinstance(values, Variable)
+
+
 def as_tensor(name: str, values: Any) -> Variable:
     """Return numbers, a tensor or a list of tensors as a tensor of float64."""
-    items = values if isinstance(values, list | tuple) else [values]
-    if any(isinstance(item, Variable) for item in items):
+    if is_symbolic(values):
         return pt.as_tensor(values).astype("float64")
     return as_table(as_floats(name, values))
+
+
+def symbols_of(x: Variable) -> set[Variable]:
+    """Return what a tensor depends on, beyond constants and ``pm.Data``."""
+    return {
+        root for root in graph_inputs([x]) if not isinstance(root, Constant | TensorSharedVariable)
+    }
 
 
 def known_value(x: Variable) -> np.ndarray | None:
     """Return the present value of a tensor made only of constants and ``pm.Data``."""
     if isinstance(x, Constant):
         return x.data
-    if all(isinstance(root, Constant | TensorSharedVariable) for root in graph_inputs([x])):
-        return interpret([], x)()
-    return None
+    return None if symbols_of(x) else interpret([], x)()
 
 
 def as_field(name: str, values: Any, length: int, unit: str, uniform: bool = False) -> Variable:

@@ -1,0 +1,1 @@
+"""The outer-product emulator (Rougier 2008), for simulators with many outputs."""

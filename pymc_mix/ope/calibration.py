@@ -1,0 +1,222 @@
+"""An emulator's prediction as tensors of the simulator's inputs, and measurements' density."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.dist_math import check_parameters
+from pymc.gp.cov import BaseCovariance
+from pytensor.graph import Constant, Variable
+from scipy.linalg import eigh
+
+from pymc_mix.inputs import as_floats, as_matrix, in_order, labels_of
+from pymc_mix.ope.covariance import MAX_DENSE, as_covariance
+from pymc_mix.ope.fit import Fit
+from pymc_mix.ope.functions import Columns
+from pymc_mix.tensors import as_field, as_table, as_tensor, is_symbolic, known_value, symbols_of
+
+
+class Terms(NamedTuple):
+    """At m runs: mean = features @ table, and covariance = left W + (Gs reach)(Gs reach)ᵀ."""
+
+    features: Variable  # (m, run regressors + n)
+    table: np.ndarray  # (run regressors + n, q)
+    left: Variable  # (m,)
+    reach: Variable | None  # (m, output regressors, rank)
+    is_one_run: bool
+
+
+def _as_runs(theta: Any, columns: Columns) -> tuple[Variable, bool]:
+    """Return a (runs, inputs) tensor, and whether `theta` was a single run with no such axis."""
+    if isinstance(theta, Mapping):
+        if columns.names is None:
+            raise ValueError("The emulator's inputs have no names; give theta as a list.")
+        values = list(theta.values())
+        theta = [values[at] for at in in_order("theta", theta, columns.names, "input")]
+    if is_symbolic(theta):
+        x = as_tensor("theta", theta)
+        x = x[None] if x.ndim == 0 else x
+        is_column = columns.width == x.ndim == 1 and (x.type.shape[0] or 1) > 1
+        x = as_field("theta", x[:, None] if is_column else x, columns.width, "input")
+    else:
+        matrix = columns.matrix("theta", theta)
+        x = pt.as_tensor(matrix[0] if np.ndim(theta) < 2 and len(matrix) == 1 else matrix)
+    if x.ndim > 2:
+        raise ValueError(f"theta has {x.ndim} dimensions; give (inputs,) or (runs, inputs).")
+    return pt.atleast_2d(x), x.ndim == 1
+
+
+def _terms(fit: Fit, theta: Any) -> Terms:
+    runs, update = fit.after_runs().runs.symbolic(), fit.update
+    (seen,), functions, (_, root, a, d) = runs.batches, runs.functions, update.belief
+    if a <= 2:
+        raise ValueError(f"The prediction has no variance, since a = {a:g}; add runs, or raise a.")
+    assert runs.columns is not None and functions.regress is not None
+    x, is_one_run = _as_runs(theta, runs.columns)
+    g, tau = functions.regress(x), d / (a - 2)
+    prior = pt.diagonal(functions.relate_within(x)) + runs.nugget
+    cross = functions.relate_between(x, as_table(seen.points))
+    if runs.trend is not None:
+        prior += (g @ runs.trend * g).sum(-1)
+        cross += g @ (runs.trend @ seen.regressors.T)
+    white = cross @ as_table(update.K.whiten(np.eye(len(fit.Y))))
+    left, reach = tau * pt.maximum(prior - (white**2).sum(-1), 0), None
+    if root.size:
+        reach = pt.tensordot(g - white @ update.white_runs, as_table(tau**0.5 * root), (1, 1))
+    table = np.vstack([fit.trend, update.residuals])
+    return Terms(pt.concatenate([g, white], 1), table, left, reach, is_one_run)
+
+
+def moments(fit: Fit, theta: Any, outputs: Any) -> tuple[Variable, Variable]:
+    """Return the marginal mean and variance."""
+    terms, at = _terms(fit, theta), fit.outputs.positions(outputs)
+    mu = terms.features @ as_table(terms.table[:, at])
+    variance = terms.left[:, None] * as_table(fit.outputs.covariance.variance[at])
+    if terms.reach is not None:
+        Gs = as_table(fit.outputs.regressors[at])
+        variance += (Gs @ (terms.reach @ terms.reach.mT) * Gs).sum(-1)
+    return (mu[0], variance[0]) if terms.is_one_run else (mu, variance)
+
+
+class Measured(NamedTuple):
+    """Measurements of the outputs `at`, and their errors."""
+
+    at: np.ndarray
+    observed: Any
+    sigma: Variable  # (1,) or (outputs,)
+    discrepancy: Variable | np.ndarray | None
+    offset: Variable | None
+
+    @classmethod
+    def read(
+        cls, fit: Fit, observed: Any, outputs: Any, sigma: Any, discrepancy: Any, offset: Any
+    ) -> "Measured":
+        """Check what a user gave, match it by name, and leave out what was not measured."""
+        labels, names = fit.outputs.labels, labels_of(observed, 0)
+        at = fit.outputs.positions(outputs)
+        if names is not None and outputs is None and np.ndim(observed) == 1:
+            at = in_order("The emulator", labels, names, "output")
+        size, kept = len(at), np.arange(len(at))
+
+        def aligned(name: str, values: Any) -> Any:
+            if (names := labels_of(values, 0)) is None or np.ndim(values) > 1:
+                return values
+            return as_floats(name, values, gaps=True)[in_order(name, names, labels[at], "output")]
+
+        def each(name: str, values: Any, uniform: bool) -> Variable:
+            x = as_field(name, aligned(name, values), size, "measured output", uniform)
+            if x.ndim > 1:
+                raise ValueError(f"{name} has {x.ndim} dimensions; give one value for each output.")
+            if len(kept) == size or x.type.shape == (1,):
+                return x
+            return pt.as_tensor(x.data[kept]) if isinstance(x, Constant) else x[kept]
+
+        if is_symbolic(observed):
+            each("observed", observed, False)
+        elif observed is not None:
+            observed = np.atleast_1d(
+                as_floats("observed", aligned("observed", observed), gaps=True)
+            )
+            if observed.shape not in [(size,), (1, size)] or np.isnan(observed).all():
+                raise ValueError(
+                    f"observed has shape {observed.shape}, but needs ({size},), not all NaN. Name "
+                    "the measured outputs in outputs=, and average any repeated measurements."
+                )
+            kept = np.flatnonzero(~np.isnan(observed))
+            observed = observed.ravel()[kept]
+        if len(kept) > MAX_DENSE:
+            raise ValueError(
+                f"Calibration takes up to {MAX_DENSE:,} outputs; choose some in outputs=."
+            )
+        sigma = each("sigma", sigma, True)
+        if (known := known_value(sigma)) is not None and (known <= 0).any():
+            raise ValueError(f"sigma must be positive, not {known.min():g}.")
+        if discrepancy is not None:
+            discrepancy = _discrepancy(discrepancy, fit, at)[kept][:, kept]
+        offset = None if offset is None else each("offset", offset, True)
+        return cls(at[kept], observed, sigma, discrepancy, offset)
+
+
+def _discrepancy(given: Any, fit: Fit, at: np.ndarray) -> Variable | np.ndarray:
+    if isinstance(given, BaseCovariance):
+        if fit.outputs.places is None:
+            raise ValueError(
+                "A kernel as discrepancy needs an emulator with output_locations; or pass its matrix."
+            )
+        given = given(as_matrix("output_locations", fit.outputs.places.points)[at])
+        given = given if symbols_of(given) else known_value(given)
+    if not is_symbolic(given):
+        return as_covariance("discrepancy", given, len(at)).matrix()
+    if given.ndim != 2:
+        raise ValueError("discrepancy must be a covariance matrix; a mean goes in offset.")
+    return as_field("discrepancy", given, len(at), "measured output")
+
+
+def likelihood(fit: Fit, name: str, theta: Any, measured: Measured, dims: Any) -> Variable:
+    """Add the measurements to the model.
+
+    Unless their errors' shape is itself unknown, one rotation makes both it and W diagonal.
+    """
+    terms, (at, observed, sigma, discrepancy, offset) = _terms(fit, theta), measured
+    if terms.features.type.shape[0] != 1 and not terms.is_one_run:
+        raise ValueError("likelihood takes one run's inputs as theta; for several, use moments.")
+    W, Gs, table = (
+        fit.outputs.covariance.part(at).matrix(),
+        fit.outputs.regressors[at],
+        terms.table[:, at],
+    )
+    reach = [] if terms.reach is None else [terms.reach[0]]
+    if sigma.type.shape == (1,) and discrepancy is None:
+        noise, level = None, check_parameters(sigma**2, sigma > 0, msg="sigma > 0")
+    elif isinstance(sigma, Constant) and not is_symbolic(discrepancy):
+        noise, level = np.eye(len(at)) * sigma.data**2, 1.0
+        noise += 0 if discrepancy is None else discrepancy
+    else:
+        covariance = terms.left[0] * as_table(W) + pt.diag(sigma**2 * np.ones(len(at)))
+        for extra in [(Gs @ r) @ (Gs @ r).T for r in reach] + [discrepancy] * (
+            discrepancy is not None
+        ):
+            covariance += extra
+        mu = terms.features[0] @ as_table(table) + (0 if offset is None else offset)
+        return pm.MvNormal(name, mu, covariance, observed=observed, dims=dims)
+    lengths, turn = eigh(W, noise)
+    log_volume = 0.0 if noise is None else np.linalg.slogdet(noise)[1] / 2
+    centre = terms.features[0] @ as_table(table @ turn)
+    if offset is not None:
+        centre += (offset * np.ones(len(at))) @ as_table(turn)
+    variances = terms.left[0] * np.maximum(lengths, 0) + level
+    back, turned_Gs = as_table(turn.T if noise is None else turn.T @ noise), turn.T @ Gs
+
+    def draw(centre: Any, variances: Any, back: Any, *rest: Any) -> Variable:
+        *reach, size = rest
+        turned = pm.Normal.dist(centre, pt.sqrt(variances))
+        for r in reach:
+            turned += turned_Gs @ (r @ pm.Normal.dist(shape=r.shape[1]))
+        return turned @ back
+
+    def logp(value: Any, centre: Any, variances: Any, back: Any, *reach: Any) -> Variable:
+        error = (
+            value.data @ turn if isinstance(value, Constant) else value @ as_table(turn)
+        ) - centre
+        total = (error**2 / variances + pt.log(2 * np.pi * variances)).sum(-1)
+        for r in reach:  # Woodbury's identity, at the size of the coefficients
+            weighted = as_table(turned_Gs).T / variances
+            inner = r.T @ (weighted @ as_table(turned_Gs)) @ r
+            lower = pt.linalg.cholesky(inner + pt.eye(r.shape[1]))
+            pull = pt.linalg.solve_triangular(lower, error @ weighted.T @ r, lower=True, b_ndim=1)
+            total += 2 * pt.log(pt.diagonal(lower)).sum() - (pull**2).sum(-1)
+        return -total / 2 - log_volume
+
+    return pm.CustomDist(
+        name,
+        *[centre, variances, back, *reach],
+        dist=draw,
+        logp=logp,
+        support_point=lambda rv, size, centre, variances, back, *reach: centre @ back,
+        signature=f"(q),(q),(q,q){',(j,r)' * len(reach)}->(q)",
+        class_name="Emulated",
+        observed=observed,
+        dims=dims,
+    )

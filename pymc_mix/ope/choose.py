@@ -1,0 +1,139 @@
+"""Choosing a whole emulator from its runs."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from pymc_mix.inputs import as_coordinate, as_matrix, labels_of
+from pymc_mix.ope.covariance import MAX_DENSE, Covariance, Dense, LowRank
+from pymc_mix.ope.fit import Fit
+from pymc_mix.ope.functions import Columns, Functions
+from pymc_mix.ope.kernels import Kernel, Trend
+from pymc_mix.ope.nig import NIG
+from pymc_mix.ope.outputs import Outputs, Places
+from pymc_mix.ope.search import LEVEL, Settings, search
+
+MAX_INPUTS = 200
+_SEARCHED = 500, 200  # most points, and most columns, that hyperparameters are fitted to
+_LENGTHS = {"Matern32": 3**0.5, "Matern52": 5**0.5, "ExpQuad": 3**0.5}  # as pm.gp.cov's, at rate 1
+_FLOORS = np.logspace(-8, 0, 33)
+
+
+def _spread(values: np.ndarray) -> np.ndarray:
+    """Return each column's range, or zero if it is constant but for rounding."""
+    spread = np.ptp(values, axis=0)
+    return spread * (spread > 1e-13 * np.abs(values).max(0))
+
+
+def _fitted(X: np.ndarray, Z: np.ndarray, is_plain: bool) -> tuple[Trend, Kernel, Settings]:
+    """Fit a kernel to standardised columns Z at points X, or to a sample of both."""
+    span, centre = _spread(X), (X.min(0) + X.max(0)) / 2
+    trend = Trend(centre.tolist(), np.where(span > 0, span, 1).tolist())
+    u, rng = (X - centre) / trend.span * (span > 0), np.random.default_rng(0)
+    # Sorting first makes the sample the same however the points were ordered.
+    rows = rng.permutation(np.lexsort(u.T))[: _SEARCHED[0]]
+    Z = Z[rows][:, np.ptp(Z[rows], axis=0) > 0]
+    Z = Z[:, :: -(-Z.shape[1] // _SEARCHED[1])] if Z.size else u[rows, :1] + 1
+    settings = search(u[rows], Z, is_plain)
+    rates, warps = settings.rates.tolist(), settings.warps.tolist()
+    return trend, Kernel(*trend, settings.family, rates, warps), settings
+
+
+def _output_covariance(errors: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return the root and the floor of a correlation matrix, for rows of unit-variance errors.
+
+    It is their own correlation shrunk towards the identity, as far as best predicts each row from
+    the others. Without the floor, outputs could never err in a way that no run has.
+    """
+    (n, q), (left, lengths, axes) = errors.shape, np.linalg.svd(errors, full_matrices=False)
+
+    def score(floor: float) -> float:
+        shared = (1 - floor) * lengths**2 / (n - 1)
+        # One minus each row's leverage, written so that it does not cancel.
+        free = np.maximum(1 - np.sum(left**2, 1), 0) + left**2 @ (floor / (shared + floor))
+        misfit = left**2 @ (lengths**2 / (shared + floor)) / free
+        log_det = np.log1p(shared / floor).sum() + q * np.log(floor) + np.log(free)
+        return float(np.mean(log_det + misfit))
+
+    floor = min(_FLOORS, key=score)
+    shared = (1 - floor) * lengths**2 / n
+    return (axes.T * np.sqrt(shared))[:, shared > 0.01 * floor], floor
+
+
+def _places(locations: Any, Y: np.ndarray, run_variance: float) -> Places:
+    """Fit a kernel along the outputs, which interpolates each run between them."""
+    columns = Columns.of("output_locations", locations)
+    points = columns.matrix("output_locations", locations)
+    if len(points) != Y.shape[1]:
+        raise ValueError(
+            f"output_locations has {len(points)} rows, but Y has {Y.shape[1]} outputs; give one "
+            "location for each."
+        )
+    curves = (Y - Y.mean(1, keepdims=True)).T
+    _, kernel, settings = _fitted(points, curves / (np.abs(curves).max() or 1), is_plain=True)
+    some = slice(None, None, -(-len(points) // (4 * _SEARCHED[0])))
+    K = Dense(kernel._replace(noise=settings.nugget)(points[some]) + LEVEL)
+    # Predictions multiply what interpolation leaves open by the run's prior variance.
+    variance = float(np.mean(K.whiten(curves[some].T) ** 2)) / run_variance or 1e-300
+    kernel = kernel._replace(variance=variance, noise=variance * settings.nugget)
+    return Places(Functions("output", None, kernel, kernel, True), points, columns, True)
+
+
+def choose(R: Any, Y: Any, locations: Any) -> tuple[Fit, xr.Dataset]:
+    """Return the emulator's state before the runs, and a summary of the choices."""
+    columns, names = Columns.of("R", R), labels_of(Y, 1)
+    R, Y = as_matrix("R", R), as_matrix("Y", Y)
+    if len(R) != len(Y):
+        raise ValueError(f"R has {len(R)} rows and Y {len(Y)}; each needs one for every run.")
+    if len(R) > MAX_DENSE or columns.width > MAX_INPUTS:
+        raise ValueError(f"from_runs takes at most {MAX_DENSE:,} runs of {MAX_INPUTS} inputs.")
+    # A repeated run would pass for a perfect prediction.
+    both = np.hstack([R, Y[:, :: -(-Y.shape[1] // _SEARCHED[1])]])
+    cells = np.round(
+        (both - both.min(0)) / np.maximum(_spread(both), 1e-300) * (_spread(both) > 0), 5
+    )
+    distinct = np.sort(np.unique(cells, axis=0, return_index=True)[1])
+    R, Y, live = R[distinct], Y[distinct], _spread(Y) > 0
+    if len(R) < 3:
+        raise ValueError(f"from_runs needs at least 3 distinct runs, not {len(R)}.")
+
+    mean, sd = np.where(live, Y.mean(0), Y[0]), Y.std(0)[live]
+    Z = (Y - mean)[:, live] / sd
+    trend, kernel, settings = _fitted(R, Z, is_plain=False)
+    G = trend(R)
+    K = kernel(R) + settings.nugget * np.eye(len(R)) + G * settings.variances @ G.T
+    factored = Dense(K)
+    errors = (
+        factored.solve_white(factored.whiten(Z.T)).T / np.sqrt(np.diag(factored.inverse()))[:, None]
+    )
+    # These leave-one-out errors are too small, as the hyperparameters have seen every run.
+    scale = np.sqrt(np.mean(errors**2, 0))
+    shared, floor = _output_covariance(errors / scale) if live.any() else (np.zeros((0, 0)), 1.0)
+    scales, root = np.zeros(len(mean)), np.zeros((len(mean), shared.shape[1]))
+    scales[live] = sd * scale * np.sqrt(1 + (2 * columns.width + 4) / len(R))
+    root[live] = shared * scales[live, None]
+    places = None if locations is None else _places(locations, Y, np.diag(K).mean())
+    outputs = Outputs(np.zeros((len(mean), 0)), LowRank(root, floor * scales**2), places, names)
+
+    # The outputs' covariance already has the right size, so the prior holds τ at one.
+    m, firm = np.vstack([mean, np.zeros((G.shape[1] - 1, len(mean)))]), 1000.0 * Y.size
+    prior = NIG(m, Covariance(np.diag(np.sqrt(settings.variances))), firm, firm)
+    functions = Functions("run", trend, kernel, kernel, True)
+    summary = {
+        "kernel": settings.family,
+        "length_scale": (
+            "input",
+            _LENGTHS[settings.family] * np.array(trend.span) / settings.rates,
+        ),
+        "warp": ("input", settings.warps),
+        "nugget": settings.nugget,
+        "output_scale": ("output", scales),
+    }
+    coords = {
+        "input": columns.names or np.arange(columns.width),
+        "output": as_coordinate(outputs.labels),
+    }
+    return Fit.before_runs(functions, settings.nugget, outputs, prior, columns), xr.Dataset(
+        summary, coords
+    )

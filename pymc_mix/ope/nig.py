@@ -1,0 +1,80 @@
+"""`NIG`: what is believed about an emulator's coefficients and its scale."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pymc_mix.inputs import as_floats, as_number
+from pymc_mix.ope.covariance import Covariance, as_covariance
+
+
+class NIG:
+    """A Normal-inverse-gamma law: τ ~ InverseGamma(a / 2, d / 2), and vec B ~ Normal(m, τ V).
+
+    Parameters
+    ----------
+    m : array-like
+        B's mean, as a (run regressors, output regressors) matrix or its columns end to end.
+    V : array-like
+        A covariance, in the order of those columns: run regressors vary fastest. If the emulator
+        has no output regressors, it covers the run regressors alone, and stands for Ws ⊗ V.
+    a, d : float
+        Both positive. τ is about d / a, with the weight of `a` values.
+
+    Examples
+    --------
+    >>> import numpy as np, pymc_mix as mix
+    >>> mix.NIG(np.zeros((3, 2)), np.eye(6), a=1, d=1)
+    NIG(6 coefficients, a=1, d=1)
+    """
+
+    def __init__(self, m: Any, V: Any, a: float, d: float) -> None:
+        self.a, self.d = as_number("a", a, 0), as_number("d", d, 0)
+        m = as_floats("m", m)
+        self._shape = m.shape if m.ndim == 2 and 1 not in m.shape else None
+        if m.ndim > 2:
+            raise ValueError(f"m has shape {m.shape}; give a vector or a matrix.")
+        self.m, self.spread = (
+            m.ravel("F"),
+            V if isinstance(V, Covariance) else as_covariance("V", V),
+        )
+        self.m.flags.writeable = False
+        if not self.m.size or self.m.size % len(self.spread.root):
+            raise ValueError(
+                f"m has {self.m.size} entries, but V has shape {self.V.shape}; give one row of V "
+                "for each coefficient."
+            )
+
+    @cached_property
+    def V(self) -> np.ndarray:
+        """The coefficients' covariance, over τ."""
+        matrix = self.spread.matrix()
+        matrix.flags.writeable = False
+        return matrix
+
+    def mean_matrix(self, n_columns: int, is_separable: bool) -> np.ndarray:
+        """Return `m` as a matrix, with a column for each output regressor, or else each output."""
+        size, n_rows = len(self.spread.root), self.m.size // n_columns
+        kind = "outputs" if is_separable else "output regressors"
+        if n_rows * n_columns != self.m.size or self._shape not in (None, (n_rows, n_columns)):
+            raise ValueError(
+                f"The prior's m has shape {self._shape or self.m.shape}; it needs a coefficient for "
+                f"each run regressor and each of the {n_columns} {kind}, in that order."
+            )
+        if size != (needed := n_rows if is_separable else self.m.size):
+            raise ValueError(
+                f"The prior's V has {size} rows, but needs {needed} for {n_rows} run regressors "
+                f"and {n_columns} {kind}."
+            )
+        return self.m.reshape(n_columns, n_rows).T
+
+    def __repr__(self) -> str:
+        return f"NIG({self.m.size} coefficients, a={self.a:g}, d={self.d:g})"
+
+
+def as_prior(prior: Any) -> NIG:
+    """Refuse anything but a `NIG`."""
+    if not isinstance(prior, NIG):
+        raise TypeError(f"prior must be a mix.NIG(m, V, a, d), not a {type(prior).__name__}.")
+    return prior

@@ -1,0 +1,194 @@
+"""The output side of an emulator, and views of it: some of its outputs, or new ones."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pymc_mix.inputs import as_floats, as_matrix, in_order, labels_of, listing
+from pymc_mix.ope.covariance import MAX_DENSE, Covariance, Dense, LowRank, as_covariance
+from pymc_mix.ope.functions import Columns, Functions, snapshot
+
+
+class View(NamedTuple):
+    """Some outputs: what the emulator's own outputs say about them, and the rest."""
+
+    take: Callable[[np.ndarray], np.ndarray]  # from (rows, q) values at the emulator's outputs
+    explained: Covariance
+    labels: pd.Index
+    unexplained: Covariance | None = None
+    regressors_left: np.ndarray | None = None  # (outputs, j): those that `take` does not give
+
+
+class Places(NamedTuple):
+    """Where the outputs are, and the functions that relate any two locations."""
+
+    functions: Functions
+    points: Any
+    columns: Columns | None
+    has_free_level: bool = False  # whether interpolation allows for an unknown constant
+
+    def read(self, name: str, given: Any) -> Any:
+        """Return locations as the functions take them."""
+        return given if self.columns is None else self.columns.matrix(name, given)
+
+
+def location_labels(given: Any, count: int) -> pd.Index | None:
+    """Name outputs by their locations, if each is one number and no two are equal."""
+    if not isinstance(given, list | tuple | range) and not hasattr(given, "__array__"):
+        return None
+    values = np.asarray(given, object if isinstance(given, list | tuple) else None)
+    if values.size != count or not all(np.isscalar(value) for value in values.flat):
+        return None
+    labels = pd.Index(values.ravel().tolist())
+    return labels if labels.is_unique else None
+
+
+class Outputs(NamedTuple):
+    """The regressors and the covariance of the q outputs."""
+
+    regressors: np.ndarray  # (q, j); j is zero under a separable prior
+    covariance: Dense | LowRank
+    places: Places | None = None
+    names: pd.Index | None = None
+
+    @classmethod
+    def of(cls, regressors: Any, covariance: Any, locations: Any) -> "Outputs":
+        """Read two matrices, or two functions and the locations to call them on."""
+        if not callable(covariance) and not callable(regressors):
+            if locations is not None:
+                raise TypeError(
+                    "output_locations needs output_covariance to be a function of them."
+                )
+            W, places = as_covariance("output_covariance", covariance), None
+            names = labels_of(covariance, 0)
+            rows = labels_of(regressors, 0)
+            Gs = None if regressors is None else as_matrix("output_regressors", regressors)
+            if Gs is not None and names is not None and rows is not None:
+                Gs = Gs[in_order("output_regressors", rows, names, "output")]
+            names = rows if names is None else names
+        elif (
+            locations is None
+            or not callable(covariance)
+            or not (regressors is None or callable(regressors))
+        ):
+            raise TypeError(
+                "Give output_regressors and output_covariance both as matrices, or both as "
+                "functions along with output_locations."
+            )
+        else:
+            functions = Functions.of("output", regressors, covariance)
+            columns = Columns.of("output_locations", locations) if functions.is_numeric else None
+            places = Places(functions, None, columns)
+            places = places._replace(points=places.read("output_locations", snapshot(locations)))
+            W = as_covariance(
+                "The result of output_covariance", functions.within(places.points, None)
+            )
+            Gs, names = regressors and functions.regressors(places.points), None
+        Gs = np.zeros((len(W.root), 0)) if Gs is None else Gs
+        if len(Gs) != len(W.root):
+            raise ValueError(
+                f"output_regressors has {len(Gs)} rows and output_covariance {len(W.root)}; both "
+                "need one for each output."
+            )
+        return cls(Gs, W, places, names)
+
+    @property
+    def size(self) -> int:
+        """The number of outputs."""
+        return len(self.regressors)
+
+    @property
+    def labels(self) -> pd.Index:
+        """Their names, or else their locations or numbers."""
+        labels = self.names
+        if labels is None and self.places is not None:
+            labels = location_labels(self.places.points, self.size)
+        return pd.RangeIndex(self.size) if labels is None else labels
+
+    def read(self, Y: Any, n_runs: int) -> tuple["Outputs", np.ndarray]:
+        """Return (runs, outputs) values, matched by name, and these outputs with any new names."""
+        values = np.atleast_1d(as_floats("Y", Y))
+        is_row = values.ndim == 1 and n_runs == 1
+        names = labels_of(Y, 0 if is_row else 1)
+        values = values[None] if is_row else values[:, None] if values.ndim == 1 else values
+        if values.shape != (n_runs, self.size):
+            raise ValueError(
+                f"Y has shape {np.shape(Y)}, but needs ({n_runs}, {self.size}): a row for each run "
+                "and a column for each output."
+            )
+        if names is None:
+            return self, values
+        if self.names is None and set(names) != set(self.labels):
+            return self._replace(names=names), values
+        return self, values[:, in_order("Y", names, self.labels, "output")]
+
+    def positions(self, chosen: Any) -> np.ndarray:
+        """Return the places of outputs given by a slice, a mask, positions or names."""
+        everything = np.arange(self.size)
+        if chosen is None or isinstance(chosen, slice):
+            at = everything[chosen or slice(None)]
+        elif (chosen := np.atleast_1d(chosen)).dtype.kind in "biu":
+            try:
+                at = everything[chosen]
+            except IndexError as error:
+                raise ValueError(f"outputs does not fit the {self.size} outputs: {error}") from None
+        else:
+            at = in_order("The emulator", self.labels, chosen, "output")
+        if at.ndim != 1 or not len(at):
+            raise ValueError("outputs must list at least one output.")
+        return at
+
+    def part(self, chosen: Any) -> View:
+        """Return a view of some outputs."""
+        at = self.positions(chosen)
+        if np.array_equal(at, np.arange(self.size)):
+            return View(lambda values: values, self.covariance, self.labels)
+        return View(lambda values: values[:, at], self.covariance.part(at), self.labels[at])
+
+    def at(self, locations: Any) -> View:
+        """Return a view of the outputs at any locations."""
+        if (places := self.places) is None:
+            raise ValueError(
+                "To predict at new output_locations, build the emulator with output_locations, "
+                "through from_runs or with functions for its output side."
+            )
+        functions, new = places.functions, places.read("output_locations", locations)
+        if hasattr(new, "__len__") and len(new) > MAX_DENSE:
+            raise ValueError(f"Predict at up to {MAX_DENSE:,} output_locations at a time.")
+        prior = functions.within(new, None)
+        known = Dense(functions.within(places.points, self.size))
+        white = known.whiten(functions.between(new, places.points, (len(prior), self.size)))
+        left = prior - white @ white.T
+        if places.has_free_level:
+            level = known.whiten(np.ones((1, self.size)))[0]
+            lack = (1 - white @ level) / (level @ level)
+            white += np.outer(lack, level)
+            left += np.outer(lack, lack) * (level @ level)
+        weights, W = known.solve_white(white), self.covariance
+        root = np.hstack([weights @ W.root, (weights * np.sqrt(W.floor))[:, W.floor > 0]])
+        regressors = None
+        if self.regressors.size:
+            regressors = functions.regressors(new, len(prior)) - weights @ self.regressors
+        labels = location_labels(locations, len(prior))
+        return View(
+            lambda values: values @ weights.T,
+            Covariance(root),
+            pd.RangeIndex(len(prior)) if labels is None else labels,
+            Dense(left, np.diag(prior)),
+            regressors,
+        )
+
+    def check_support(self, name: str, values: np.ndarray, size: np.ndarray) -> None:
+        """Refuse (rows, q) values that vary where a singular covariance says they cannot."""
+        W = self.covariance
+        if len(W.dependent) and values.size:
+            excess = np.abs(W.excess(values)).max(0)
+            allowed = 1e-3 * np.abs(values).max() * (W.variance[W.dependent] > 0)
+            if (beyond := excess > allowed + 1e-12 * size[W.dependent]).any():
+                raise ValueError(
+                    f"The output covariance is singular, and gives no variance to how {name} varies "
+                    f"at outputs {listing(self.labels[W.dependent[beyond]])}. Add a little to its "
+                    "diagonal, or call from_runs again on all the runs."
+                )
