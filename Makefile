@@ -38,6 +38,7 @@ bench: setup
 	$(BIN)/python benchmarks/mixing.py --taweret $(TAWERET)/bin/python
 	$(BIN)/python benchmarks/regression.py
 	$(BIN)/python benchmarks/inversion.py --cuqipy $(CUQIPY)/bin/python
+	$(BIN)/python benchmarks/emulation.py
 
 # Compiles OpenBT, against Open MPI and Eigen (Debian: libopenmpi-dev, libeigen3-dev).
 taweret:

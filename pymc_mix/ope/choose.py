@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from pymc_mix.inputs import as_coordinate, as_matrix, labels_of
+from pymc_mix.ope.correlation import FAMILIES, LENGTHS
 from pymc_mix.ope.covariance import MAX_DENSE, Covariance, Dense, LowRank
 from pymc_mix.ope.fit import Fit
 from pymc_mix.ope.functions import Columns, Functions
@@ -16,8 +17,9 @@ from pymc_mix.ope.search import LEVEL, Settings, search
 
 MAX_INPUTS = 200
 _SEARCHED = 500, 200  # most points, and most columns, that hyperparameters are fitted to
-_LENGTHS = {"Matern32": 3**0.5, "Matern52": 5**0.5, "ExpQuad": 3**0.5}  # as pm.gp.cov's, at rate 1
-_FLOORS = np.logspace(-8, 0, 33)
+_FAINT = 0.03  # a rate at which an input has no say
+_ABOVE_ROUNDING = 8 * np.finfo(float).eps * MAX_DENSE  # however many runs are added later
+_FLOORS = np.logspace(-4, 0, 25)
 
 
 def _spread(values: np.ndarray) -> np.ndarray:
@@ -37,7 +39,7 @@ def _fitted(X: np.ndarray, Z: np.ndarray, is_plain: bool) -> tuple[Trend, Kernel
     Z = Z[:, :: -(-Z.shape[1] // _SEARCHED[1])] if Z.size else u[rows, :1] + 1
     settings = search(u[rows], Z, is_plain)
     rates, warps = settings.rates.tolist(), settings.warps.tolist()
-    return trend, Kernel(*trend, settings.family, rates, warps), settings
+    return trend, Kernel(*trend, FAMILIES[settings.family], rates, warps), settings
 
 
 def _output_covariance(errors: np.ndarray) -> tuple[np.ndarray, float]:
@@ -102,16 +104,17 @@ def choose(R: Any, Y: Any, locations: Any) -> tuple[Fit, xr.Dataset]:
     Z = (Y - mean)[:, live] / sd
     trend, kernel, settings = _fitted(R, Z, is_plain=False)
     G = trend(R)
-    K = kernel(R) + settings.nugget * np.eye(len(R)) + G * settings.variances @ G.T
+    K = kernel(R) + G * settings.variances @ G.T
+    nugget = max(settings.nugget, _ABOVE_ROUNDING * np.diag(K).max())
+    K[np.diag_indices_from(K)] += nugget
     factored = Dense(K)
-    errors = (
-        factored.solve_white(factored.whiten(Z.T)).T / np.sqrt(np.diag(factored.inverse()))[:, None]
-    )
-    # These leave-one-out errors are too small, as the hyperparameters have seen every run.
+    errors = factored.solve_white(factored.whiten(Z.T)).T / np.sqrt(factored.precisions())[:, None]
     scale = np.sqrt(np.mean(errors**2, 0))
     shared, floor = _output_covariance(errors / scale) if live.any() else (np.zeros((0, 0)), 1.0)
     scales, root = np.zeros(len(mean)), np.zeros((len(mean), shared.shape[1]))
-    scales[live] = sd * scale * np.sqrt(1 + (2 * columns.width + 4) / len(R))
+    # The hyperparameters have seen every run, so the errors need Akaike's correction.
+    fitted = min(2 + 2 * np.sum(settings.rates > _FAINT), len(R) / 2)
+    scales[live] = sd * scale * np.sqrt((len(R) + fitted) / (len(R) - fitted))
     root[live] = shared * scales[live, None]
     places = None if locations is None else _places(locations, Y, np.diag(K).mean())
     outputs = Outputs(np.zeros((len(mean), 0)), LowRank(root, floor * scales**2), places, names)
@@ -121,19 +124,17 @@ def choose(R: Any, Y: Any, locations: Any) -> tuple[Fit, xr.Dataset]:
     prior = NIG(m, Covariance(np.diag(np.sqrt(settings.variances))), firm, firm)
     functions = Functions("run", trend, kernel, kernel, True)
     summary = {
-        "kernel": settings.family,
+        "kernel": kernel.family,
         "length_scale": (
             "input",
-            _LENGTHS[settings.family] * np.array(trend.span) / settings.rates,
+            LENGTHS[settings.family] * np.array(trend.span) / settings.rates,
         ),
         "warp": ("input", settings.warps),
-        "nugget": settings.nugget,
+        "nugget": nugget,
         "output_scale": ("output", scales),
     }
     coords = {
         "input": columns.names or np.arange(columns.width),
         "output": as_coordinate(outputs.labels),
     }
-    return Fit.before_runs(functions, settings.nugget, outputs, prior, columns), xr.Dataset(
-        summary, coords
-    )
+    return Fit.before_runs(functions, nugget, outputs, prior, columns), xr.Dataset(summary, coords)

@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import blas, lapack, solve_triangular
 
 from pymc_mix.inputs import as_floats
 
@@ -50,8 +50,9 @@ class Dense(Covariance):
     def __init__(self, matrix: np.ndarray, scale: np.ndarray | None = None) -> None:
         size, scale = len(matrix), np.diag(matrix) if scale is None else scale
         sd, least = np.sqrt(np.where(scale > 0, scale, 1)), 4 * np.finfo(float).eps * size
-        correlation = (matrix / sd / sd[:, None]).T  # in the order that LAPACK wants
-        (root, failed), order = lapack.dpotrf(correlation, lower=True), np.arange(size)
+        correlation = np.multiply(matrix, 1 / sd)
+        correlation *= 1 / sd[:, None]
+        (root, failed), order = lapack.dpotrf(correlation.T, lower=True), np.arange(size)
         if failed or (np.diag(root) ** 2 <= least).any():
             root, order, rank, _ = lapack.dpstrf(correlation, least, lower=True)
             rank *= np.diag(correlation).max() > least  # LAPACK does not test its first pivot
@@ -76,12 +77,23 @@ class Dense(Covariance):
         ).T
         return solved
 
-    def inverse(self) -> np.ndarray:
-        """Return the inverse, if the rank is full."""
-        inverse = lapack.dpotri(self._lower, lower=True)[0]
-        inverse += np.tril(inverse, -1).T
+    def precisions(self) -> np.ndarray:
+        """Return the inverse's diagonal, if the rank is full."""
+        inverse = lapack.dtrtri(self._lower, lower=True)[0]
+        return np.einsum("ij,ij->j", inverse, inverse)[np.argsort(self.pivots)]
+
+    def gradient(self, count: int, solved: np.ndarray, G: np.ndarray, M: np.ndarray) -> np.ndarray:
+        """Return (solved solvedᵀ + G M Gᵀ - count * inverse) / 2, folded onto one triangle.
+
+        As a gradient in a symmetric matrix, that is as good as the whole, at half the cost.
+        """
+        at = slice(None) if self._is_in_order else self.pivots
+        total = lapack.dpotri(self._lower, lower=True)[0]
+        total = blas.dsyrk(1.0, solved[at], -count, total, lower=True, overwrite_c=True)
+        total = blas.dsyr2k(0.5, G[at] @ M, G[at], 1.0, total, lower=True, overwrite_c=True)
+        total[np.diag_indices_from(total)] /= 2
         back = np.argsort(self.pivots)
-        return inverse if self._is_in_order else inverse[np.ix_(back, back)]
+        return total.T if self._is_in_order else total[np.ix_(back, back)]
 
     def excess(self, v: np.ndarray) -> np.ndarray:
         """Return the part of (rows, size) vectors, at `dependent`, that it gives no variance."""

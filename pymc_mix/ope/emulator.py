@@ -9,6 +9,7 @@ import xarray as xr
 from pymc.util import get_random_generator
 from pytensor.graph import Variable
 
+from pymc_mix.blas import one_thread
 from pymc_mix.inputs import as_count, as_number
 from pymc_mix.ope import calibration, reports, storage
 from pymc_mix.ope.choose import choose
@@ -63,6 +64,7 @@ class OuterProductEmulator:
     (array([[0.479, 0.841, 0.997]]), array([[0.479, 0.841, 0.997]]))
     """
 
+    @one_thread
     def __init__(
         self,
         run_regressors: Any,
@@ -84,6 +86,7 @@ class OuterProductEmulator:
         self.choices = xr.Dataset()
 
     @classmethod
+    @one_thread
     def from_runs(cls, R: Any, Y: Any, *, output_locations: Any = None) -> "OuterProductEmulator":
         """Choose regressors, kernels, nugget, output covariance and prior, and adjust to the runs.
 
@@ -99,6 +102,7 @@ class OuterProductEmulator:
         return cls._of(*choose(R, Y, output_locations)).adjust(R, Y)
 
     @classmethod
+    @one_thread
     def from_datatree(cls, tree: xr.DataTree) -> "OuterProductEmulator":
         """Return the emulator that `to_datatree` described."""
         start, choices, R, Y = storage.read(tree)
@@ -120,6 +124,7 @@ class OuterProductEmulator:
         """Describe an adjusted emulator in arrays and text, ready for ``to_netcdf``."""
         return storage.write(self._fit, self.choices)
 
+    @one_thread
     def adjust(self, R: Any, Y: Any) -> "OuterProductEmulator":
         """Return an emulator that has also seen runs `R`, with (runs, outputs) results `Y`."""
         return self._with(self._fit.including(R, Y))
@@ -138,6 +143,7 @@ class OuterProductEmulator:
         """The log density, under the prior, of all the runs so far."""
         return self._fit.update.log_evidence
 
+    @one_thread
     def predict(
         self,
         R: Any,
@@ -171,6 +177,7 @@ class OuterProductEmulator:
         moments = reports.student_t(forecast.loc, scale, forecast.df, forecast.labels)
         return xr.DataTree.from_dict({"moments": moments})
 
+    @one_thread
     def sample(
         self,
         R: Any,
@@ -203,6 +210,7 @@ class OuterProductEmulator:
             )
         return Forecast(fit, batch, view)
 
+    @one_thread
     def leave_one_out(self) -> xr.DataTree:
         """Predict each run from the others, in closed form and without choosing anything again.
 

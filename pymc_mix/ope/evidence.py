@@ -10,6 +10,7 @@ from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, Op, Variable
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
+from pymc_mix.blas import one_thread
 from pymc_mix.jit import SOURCE_VERSION
 from pymc_mix.ope.covariance import Dense
 from pymc_mix.ope.update import Belief, evidence_gradients, update
@@ -21,7 +22,7 @@ def _evidence(in_K: bool, in_W: bool, *inputs: np.ndarray) -> tuple[np.ndarray, 
         raise ValueError(
             f"OPE's shapes disagree: Y {Y.shape}, Gr {Gr.shape}, Kr {Kr.shape}, Ws {Ws.shape}."
         )
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), one_thread:
         if np.isfinite(sum(x.sum() for x in inputs)):
             K, W = Dense(Kr), Dense(Ws)
             if Y.shape == (K.rank, W.rank):

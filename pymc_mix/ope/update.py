@@ -67,25 +67,20 @@ def evidence_gradients(
     """
     (B, root, a, d), K, runs, outputs = fit.belief, fit.K, fit.white_runs, fit.white_outputs
     by_runs, by_outputs = K.solve_white(fit.white_residuals.T).T, W.solve_white(fit.white_residuals)
+    (n, q), weight = by_runs.shape, math.sqrt(a / d)
     pull = a / d * K.solve_white(by_outputs.T).T
     solved_runs, solved_outputs = K.solve_white(runs.T).T, W.solve_white(outputs.T).T
     # Each side's share of the coefficients' uncertainty.
     on_runs = np.tensordot(np.tensordot(outputs.T @ outputs, root, 1), root, ([0, 2], [0, 2]))
     on_outputs = np.tensordot(runs.T @ runs @ root, root, ([1, 2], [1, 2]))
-
-    def side(
-        wanted: bool, C: Dense, solved: np.ndarray, G: np.ndarray, on: np.ndarray
-    ) -> np.ndarray:
-        if not wanted:
-            return np.zeros((C.rank, C.rank))
-        return (a / d * (solved @ solved.T) + G @ on @ G.T - solved.shape[1] * C.inverse()) / 2
-
     return [
         -pull,
         pull @ Gs @ B.T - solved_runs @ on_runs,
-        side(in_K, K, by_runs, solved_runs, on_runs),
+        K.gradient(q, weight * by_runs, solved_runs, on_runs) if in_K else np.zeros((n, n)),
         pull.T @ Gr @ B - solved_outputs @ on_outputs,
-        side(in_W, W, by_outputs.T, solved_outputs, on_outputs),
+        W.gradient(n, weight * by_outputs.T, solved_outputs, on_outputs)
+        if in_W
+        else np.zeros((q, q)),
     ]
 
 
@@ -94,7 +89,7 @@ def leave_one_out(
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Return the error and squared scale of each run's prediction from the rest, and their df."""
     (_, root, a, d), K, outputs = fit.belief, fit.K, fit.white_outputs
-    precision, solved_runs = np.diag(K.inverse())[:, None], K.solve_white(fit.white_runs.T).T
+    precision, solved_runs = K.precisions()[:, None], K.solve_white(fit.white_runs.T).T
     errors = K.solve_white(fit.residuals.T).T / precision
     white = K.solve_white(fit.white_residuals.T).T
     misfit, scale = np.sum(white**2, 1) / precision[:, 0], W.variance / precision

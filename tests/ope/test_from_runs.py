@@ -1,0 +1,224 @@
+"""Emulators chosen from their runs: accuracy, invariance, awkward data, and saving."""
+
+import tracemalloc
+from pathlib import Path
+
+import arviz as az
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from dense_ope import Case, assert_gradient, tensor_gr
+from simulators import SIMULATORS
+
+import pymc_mix as mix
+from pymc_mix.ope.search import _Objective
+
+from_runs, load = mix.OuterProductEmulator.from_runs, mix.OuterProductEmulator.from_datatree
+OSCILLATOR = SIMULATORS["oscillator"]._replace(locations=np.linspace(0, 6, 30), n_runs=50)
+R, Y, NEW, TRUTH = OSCILLATOR.split(0)
+
+
+def scores(prediction, truth):
+    moments = prediction["moments"]
+    errors = np.abs(np.asarray(truth) - moments["mu"].values)
+    return np.sqrt(np.mean(errors**2)), np.mean(
+        errors <= 1.96 * np.sqrt(moments["variance"].values)
+    )
+
+
+def test_humanity(outside_data):
+    parts = [
+        f"humanity/{part}_{kind}.csv"
+        for part in ["train", "test"]
+        for kind in ["inputs", "outputs"]
+    ]
+    R, Y, new, truth = map(outside_data, parts)
+    rmse, coverage = scores(from_runs(R, Y).predict(new), truth)
+    assert rmse <= 275
+    assert 0.93 <= coverage <= 0.97
+
+
+@pytest.mark.parametrize("name", SIMULATORS)
+def test_other_simulators(name):
+    splits = [SIMULATORS[name].split(seed) for seed in range(20, 24)]
+    rmse, coverage = np.mean([scores(from_runs(R, Y).predict(X), y) for R, Y, X, y in splits], 0)
+    assert rmse < (0.3 if name == "noisy" else 0.12) * splits[0][3].std(0).mean()
+    assert coverage > 0.85
+
+
+@pytest.mark.parametrize("family", range(3))
+def test_the_search_has_the_right_gradient(family):
+    objective = _Objective(R[:20] - 0.5, Y[:20, 1::5], False)
+    at = objective.start() + np.random.default_rng(0).normal(0, 0.3, 18)
+    assert_gradient(lambda t: objective(t, family), at, 1e-4)
+
+
+def test_units_and_order_change_nothing():
+    expected, units = from_runs(R, Y).predict(NEW)["moments"], np.logspace(-6, 6, 30)
+    inputs, order = lambda R: R * [1e6, 1e-6, 1, 3] + [0, 0, 1e3, -5], np.arange(50)[::-1]
+    moments = from_runs(inputs(R)[order], (Y[order] + 100) * units).predict(inputs(NEW))["moments"]
+    sd = np.sqrt(expected["variance"])
+    assert (abs(moments["mu"] / units - 100 - expected["mu"]) < 0.05 * sd).all()
+    np.testing.assert_allclose(np.sqrt(moments["variance"]) / units, sd, rtol=0.02)
+
+
+def test_duplicates_and_constants():
+    expected = scores(from_runs(R, Y).predict(NEW), TRUTH)
+    more = np.c_[np.vstack([R, R[:20], R[20:40] + 1e-10]), np.full(90, 7.0)]
+    outputs = np.c_[OSCILLATOR(more[:, :4]), np.full(90, 0.1), np.zeros(90)]
+    fitted = from_runs(more, outputs)
+    prediction = fitted.predict(np.c_[NEW, np.full(300, 7.0)], outputs=slice(30))
+    assert scores(prediction, TRUTH) == pytest.approx(expected, rel=0.3)
+    assert (fitted.sample(more[:2] + 0.1, 5)["predictions"]["y"][..., 30:] == [0.1, 0]).all()
+    assert (from_runs(R, np.ones(50)).predict(NEW)["moments"]["mu"] == 1).all()
+    with pytest.raises(ValueError, match="outputs 30"):
+        fitted.adjust(more[:1] / 2, outputs[:1] + np.eye(32)[30])
+
+
+def test_more_runs_help():
+    fitted = from_runs(R, Y)
+    before = scores(fitted.predict(NEW), TRUTH)
+    after = scores(fitted.adjust(*OSCILLATOR.design(1, 100)).predict(NEW), TRUTH)
+    assert after[0] < before[0] / 2
+    assert after[1] > 0.85
+
+
+def test_outputs_between_the_locations():
+    between = OSCILLATOR._replace(locations=OSCILLATOR.locations[1:] - 0.1)
+    fitted = from_runs(R, Y + 1e4, output_locations=OSCILLATOR.locations)
+    at_runs = scores(fitted.predict(NEW), TRUTH + 1e4)
+    rmse, coverage = scores(
+        fitted.predict(NEW, output_locations=between.locations), between(NEW) + 1e4
+    )
+    assert rmse < 1.2 * at_runs[0]
+    assert coverage > 0.85
+    beyond = fitted.predict(NEW[:1], output_locations=[3.0, 9.0])["moments"]["variance"][0]
+    assert beyond[1] > 100 * beyond[0]
+
+
+def test_the_diagnostic_plot():
+    result = from_runs(pd.DataFrame(R, [f"${i}^$" for i in range(50)]), Y).leave_one_out()
+    fit, quantiles, runs = mix.plot_leave_one_out(result, prob=0.9)
+    fit.figure.canvas.draw()
+    z = (Y - result["moments"]["mu"].values) / np.sqrt(result["moments"]["scale"].values)
+    assert f"{np.mean(np.abs(z) < 1.645):.0%}" in quantiles.get_title()
+    assert f" ${(z**2).mean(1).argmax()}^$" in [text.get_text() for text in runs.texts]
+    plt.close("all")
+
+
+def test_a_large_job_is_small_in_memory():
+    large = OSCILLATOR._replace(locations=np.linspace(0, 10, 2000))
+    R, Y = large.design(0, 500)
+    tracemalloc.start()
+    fitted = from_runs(R, Y)
+    fitted.predict(large.design(1, 1000)[0])
+    fitted.sample(NEW[:20], 100)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 250e6
+
+
+@pytest.mark.parametrize(
+    ("R", "Y", "message"),
+    [
+        (R, Y[1:], "50 rows and Y 49"),
+        (R, np.where(Y > 1.9, np.nan, Y), "Y has NaN"),
+        (R[[0, 0, 1]], Y[[0, 0, 1]], "3 distinct"),
+        (pd.DataFrame(R).assign(kind="a"), Y, "real numbers"),
+        (np.zeros((10_001, 1)), np.zeros(10_001), "at most 10,000"),
+    ],
+)
+def test_bad_runs_are_named(R, Y, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        from_runs(R, Y)
+
+
+def saved_and_loaded(emulator, folder):
+    emulator.to_datatree().to_netcdf(folder / "emulator.nc")
+    with az.from_netcdf(folder / "emulator.nc") as tree:
+        return load(tree)
+
+
+def named_emulator():
+    R_named = pd.DataFrame(R, columns=["a", "b/c", "d", "é"])
+    return from_runs(
+        R_named, pd.DataFrame(Y).add_prefix("t"), output_locations=OSCILLATOR.locations
+    )
+
+
+def test_saving_keeps_everything(tmp_path):
+    fitted = named_emulator()
+    loaded = saved_and_loaded(saved_and_loaded(fitted, tmp_path), tmp_path)
+    new = pd.DataFrame(NEW[:5], columns=["é", "a", "b/c", "d"])
+    for call in [
+        lambda e: e.predict(new),
+        lambda e: e.predict(new, output_locations=[1.1, 7]),
+        lambda e: e.reset().predict(new),
+        lambda e: e.adjust(NEW[:3], TRUTH[:3]).leave_one_out(),
+    ]:
+        assert call(loaded).equals(call(fitted))
+    assert loaded.choices.equals(fitted.choices)
+    tree = fitted.to_datatree()
+    tree["emulator"].attrs["version"] = 2
+    with pytest.raises(ValueError, match="format 2"):
+        load(tree)
+
+
+cov = pm.gp.cov
+KERNELS = [
+    2 * cov.Matern52(2, [0.5, 1]) + cov.WhiteNoise(0.1) + 1,
+    cov.Periodic(2, 3, 1, active_dims=[0]) * cov.RatQuad(2, 2, 1, active_dims=[1]),
+    cov.Linear(2, 0.3)
+    + cov.Polynomial(2, 0.1, 2, 1)
+    + cov.Exponential(2, 1) ** 2
+    + cov.Cosine(2, 2, active_dims=[0]),
+    cov.WarpedInput(2, cov.Matern32(2, 1), lambda x, a: pt.tanh(a * x), 2.0),
+    cov.Circular(2, 2, active_dims=[1]) * cov.Gibbs(2, lambda x: 1 + x**2, active_dims=[0]),
+    cov.ScaledCov(2, cov.ExpQuad(2, 0.4), lambda x: 1 + x[:, 0]),
+]
+
+
+def kernel_emulator(kernel):
+    case = Case.random(0)
+    regressors = lambda s: pt.stack([pt.ones_like(s[:, 0]), pt.sin(s[:, 0])], axis=1)  # noqa: E731
+    ope = mix.OuterProductEmulator(
+        tensor_gr, kernel, regressors, cov.Matern32(1, 1), case.prior, output_locations=case.S
+    )
+    return ope.adjust(case.R, case.Y)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_pymc_kernels_are_saved_without_pickle(kernel, tmp_path):
+    fitted = kernel_emulator(kernel)
+    loaded = saved_and_loaded(saved_and_loaded(fitted, tmp_path), tmp_path)
+    for where in [None, [0.2, 3.0]]:
+        first, second = (
+            e.predict(NEW[:4, :2], output_locations=where)["moments"] for e in (fitted, loaded)
+        )
+        np.testing.assert_allclose(
+            [first["mu"], first["variance"]], [second["mu"], second["variance"]], rtol=1e-9
+        )
+
+
+def test_what_cannot_be_saved_says_so():
+    case = Case.random(0)
+    with pytest.raises(TypeError, match="run_regressors does not work on PyTensor"):
+        case.emulator().adjust(case.R, case.Y).to_datatree()
+    with pytest.raises(ValueError, match="run_kernel uses .* cannot be saved"):
+        kernel_emulator(
+            cov.WarpedInput(2, cov.Matern32(2, 1), lambda x: pt.cumsum(x, 1))
+        ).to_datatree()
+
+
+@pytest.mark.parametrize("kind", ["chosen", "kernels"])
+def test_format_1_still_opens(kind):
+    with az.from_netcdf(
+        Path(__file__).parents[1] / "stored" / f"emulator_format_1_{kind}.nc"
+    ) as tree:
+        expected = tree["expected"].load()
+        moments = load(tree).predict(expected["R"].values, output_locations=[0.4, 1.7])["moments"]
+    np.testing.assert_allclose(moments["mu"], expected["mu"], rtol=1e-6)
+    np.testing.assert_allclose(moments["variance"], expected["variance"], rtol=1e-3)
