@@ -66,13 +66,14 @@ def predict_averaged(
             raise TypeError(
                 f"emulator_at must return an emulator, not a {type(emulator).__name__}."
             )
-        moments = emulator.predict(R, **where)["moments"]
+        moments = groups_of(emulator.predict(R, **where))["moments"]
         change = moments["mu"].to_numpy() - mean  # Welford's running mean and scatter
         mean = mean + change / count
         scatter = scatter + moments["variance"].to_numpy() + change**2 * (count - 1) / count
-        ys.append(emulator.sample(R, 1, random_seed=rng, **where)["predictions"]["y"].values[0, 0])
+        drawn = groups_of(emulator.sample(R, 1, random_seed=rng, **where))["predictions"]
+        ys.append(drawn["y"].to_numpy())
     like = moments["mu"]
     averaged = xr.Dataset({"mu": like.copy(data=mean), "variance": like.copy(data=scatter / count)})
     y = ("chain", "draw", *like.dims), np.reshape(ys, (*shape, *like.shape))
-    coords = {**like.coords, **{dim: posterior[dim].to_numpy() for dim in ("chain", "draw")}}
+    coords: Any = {**like.coords, **{dim: posterior[dim].to_numpy() for dim in ("chain", "draw")}}
     return xr.DataTree.from_dict({"moments": averaged, "predictions": xr.Dataset({"y": y}, coords)})

@@ -15,6 +15,7 @@ from pymc_mix.inputs import as_floats, as_matrix, in_order, labels_of
 from pymc_mix.ope.covariance import MAX_DENSE, as_covariance
 from pymc_mix.ope.fit import Fit
 from pymc_mix.ope.functions import Columns
+from pymc_mix.ope.kernels import Kernel
 from pymc_mix.tensors import as_field, as_table, as_tensor, is_symbolic, known_value, symbols_of
 
 
@@ -53,10 +54,14 @@ def _terms(fit: Fit, theta: Any) -> Terms:
     (seen,), functions, (_, root, a, d) = runs.batches, runs.functions, update.belief
     if a <= 2:
         raise ValueError(f"The prediction has no variance, since a = {a:g}; add runs, or raise a.")
-    assert runs.columns is not None and functions.regress is not None
+    assert runs.columns is not None
+    assert functions.regress is not None
     x, is_one_run = _as_runs(theta, runs.columns)
     g, tau = functions.regress(x), d / (a - 2)
-    prior = pt.diagonal(functions.relate_within(x)) + runs.nugget
+    kernel = functions.relate_within
+    prior = runs.nugget + (
+        kernel.variance if isinstance(kernel, Kernel) else pt.diagonal(kernel(x))
+    )
     cross = functions.relate_between(x, as_table(seen.points))
     if runs.trend is not None:
         prior += (g @ runs.trend * g).sum(-1)
@@ -143,7 +148,7 @@ def _discrepancy(given: Any, fit: Fit, at: np.ndarray) -> Variable | np.ndarray:
     if isinstance(given, BaseCovariance):
         if fit.outputs.places is None:
             raise ValueError(
-                "A kernel as discrepancy needs an emulator with output_locations; or pass its matrix."
+                "A kernel as discrepancy needs output_locations in the emulator; pass its matrix."
             )
         given = given(as_matrix("output_locations", fit.outputs.places.points)[at])
         given = given if symbols_of(given) else known_value(given)
@@ -189,21 +194,20 @@ def likelihood(fit: Fit, name: str, theta: Any, measured: Measured, dims: Any) -
     variances = terms.left[0] * np.maximum(lengths, 0) + level
     back, turned_Gs = as_table(turn.T if noise is None else turn.T @ noise), turn.T @ Gs
 
+    turn_table, Gs_table = as_table(turn), as_table(turned_Gs)
+
     def draw(centre: Any, variances: Any, back: Any, *rest: Any) -> Variable:
-        *reach, size = rest
         turned = pm.Normal.dist(centre, pt.sqrt(variances))
-        for r in reach:
+        for r in rest[:-1]:  # the last is the size
             turned += turned_Gs @ (r @ pm.Normal.dist(shape=r.shape[1]))
         return turned @ back
 
     def logp(value: Any, centre: Any, variances: Any, back: Any, *reach: Any) -> Variable:
-        error = (
-            value.data @ turn if isinstance(value, Constant) else value @ as_table(turn)
-        ) - centre
+        error = (value.data @ turn if isinstance(value, Constant) else value @ turn_table) - centre
         total = (error**2 / variances + pt.log(2 * np.pi * variances)).sum(-1)
         for r in reach:  # Woodbury's identity, at the size of the coefficients
-            weighted = as_table(turned_Gs).T / variances
-            inner = r.T @ (weighted @ as_table(turned_Gs)) @ r
+            weighted = Gs_table.T / variances
+            inner = r.T @ (weighted @ Gs_table) @ r
             lower = pt.linalg.cholesky(inner + pt.eye(r.shape[1]))
             pull = pt.linalg.solve_triangular(lower, error @ weighted.T @ r, lower=True, b_ndim=1)
             total += 2 * pt.log(pt.diagonal(lower)).sum() - (pull**2).sum(-1)

@@ -1,5 +1,6 @@
 """Choosing a whole emulator from its runs."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,19 +8,20 @@ import xarray as xr
 
 from pymc_mix.inputs import as_coordinate, as_matrix, labels_of
 from pymc_mix.ope.correlation import FAMILIES, LENGTHS
-from pymc_mix.ope.covariance import MAX_DENSE, Covariance, Dense, LowRank
+from pymc_mix.ope.covariance import MAX_DENSE, Covariance, Dense
 from pymc_mix.ope.fit import Fit
 from pymc_mix.ope.functions import Columns, Functions
 from pymc_mix.ope.kernels import Kernel, Trend
 from pymc_mix.ope.nig import NIG
 from pymc_mix.ope.outputs import Outputs, Places
 from pymc_mix.ope.search import LEVEL, Settings, search
+from pymc_mix.ope.shrinkage import output_covariance
 
 MAX_INPUTS = 200
 _SEARCHED = 500, 200  # most points, and most columns, that hyperparameters are fitted to
+_GRID = 2.0**20
 _FAINT = 0.03  # a rate at which an input has no say
 _ABOVE_ROUNDING = 8 * np.finfo(float).eps * MAX_DENSE  # however many runs are added later
-_FLOORS = np.logspace(-4, 0, 25)
 
 
 def _spread(values: np.ndarray) -> np.ndarray:
@@ -33,34 +35,18 @@ def _fitted(X: np.ndarray, Z: np.ndarray, is_plain: bool) -> tuple[Trend, Kernel
     span, centre = _spread(X), (X.min(0) + X.max(0)) / 2
     trend = Trend(centre.tolist(), np.where(span > 0, span, 1).tolist())
     u, rng = (X - centre) / trend.span * (span > 0), np.random.default_rng(0)
-    # Sorting first makes the sample the same however the points were ordered.
+    # Rounding and sorting give the search the same numbers, in any units and any order.
+    u, Z = (np.round(values * _GRID) / _GRID for values in (u, Z))
     rows = rng.permutation(np.lexsort(u.T))[: _SEARCHED[0]]
     Z = Z[rows][:, np.ptp(Z[rows], axis=0) > 0]
     Z = Z[:, :: -(-Z.shape[1] // _SEARCHED[1])] if Z.size else u[rows, :1] + 1
     settings = search(u[rows], Z, is_plain)
     rates, warps = settings.rates.tolist(), settings.warps.tolist()
-    return trend, Kernel(*trend, FAMILIES[settings.family], rates, warps), settings
-
-
-def _output_covariance(errors: np.ndarray) -> tuple[np.ndarray, float]:
-    """Return the root and the floor of a correlation matrix, for rows of unit-variance errors.
-
-    It is their own correlation shrunk towards the identity, as far as best predicts each row from
-    the others. Without the floor, outputs could never err in a way that no run has.
-    """
-    (n, q), (left, lengths, axes) = errors.shape, np.linalg.svd(errors, full_matrices=False)
-
-    def score(floor: float) -> float:
-        shared = (1 - floor) * lengths**2 / (n - 1)
-        # One minus each row's leverage, written so that it does not cancel.
-        free = np.maximum(1 - np.sum(left**2, 1), 0) + left**2 @ (floor / (shared + floor))
-        misfit = left**2 @ (lengths**2 / (shared + floor)) / free
-        log_det = np.log1p(shared / floor).sum() + q * np.log(floor) + np.log(free)
-        return float(np.mean(log_det + misfit))
-
-    floor = min(_FLOORS, key=score)
-    shared = (1 - floor) * lengths**2 / n
-    return (axes.T * np.sqrt(shared))[:, shared > 0.01 * floor], floor
+    return (
+        trend,
+        Kernel(trend.centre, trend.span, FAMILIES[settings.family], rates, warps),
+        settings,
+    )
 
 
 def _places(locations: Any, Y: np.ndarray, run_variance: float) -> Places:
@@ -75,10 +61,10 @@ def _places(locations: Any, Y: np.ndarray, run_variance: float) -> Places:
     curves = (Y - Y.mean(1, keepdims=True)).T
     _, kernel, settings = _fitted(points, curves / (np.abs(curves).max() or 1), is_plain=True)
     some = slice(None, None, -(-len(points) // (4 * _SEARCHED[0])))
-    K = Dense(kernel._replace(noise=settings.nugget)(points[some]) + LEVEL)
+    K = Dense(replace(kernel, noise=settings.nugget)(points[some]) + LEVEL)
     # Predictions multiply what interpolation leaves open by the run's prior variance.
     variance = float(np.mean(K.whiten(curves[some].T) ** 2)) / run_variance or 1e-300
-    kernel = kernel._replace(variance=variance, noise=variance * settings.nugget)
+    kernel = replace(kernel, variance=variance, noise=variance * settings.nugget)
     return Places(Functions("output", None, kernel, kernel, True), points, columns, True)
 
 
@@ -95,7 +81,7 @@ def choose(R: Any, Y: Any, locations: Any) -> tuple[Fit, xr.Dataset]:
     cells = np.round(
         (both - both.min(0)) / np.maximum(_spread(both), 1e-300) * (_spread(both) > 0), 5
     )
-    distinct = np.sort(np.unique(cells, axis=0, return_index=True)[1])
+    distinct = np.unique(cells, axis=0, return_index=True)[1]
     R, Y, live = R[distinct], Y[distinct], _spread(Y) > 0
     if len(R) < 3:
         raise ValueError(f"from_runs needs at least 3 distinct runs, not {len(R)}.")
@@ -108,16 +94,15 @@ def choose(R: Any, Y: Any, locations: Any) -> tuple[Fit, xr.Dataset]:
     nugget = max(settings.nugget, _ABOVE_ROUNDING * np.diag(K).max())
     K[np.diag_indices_from(K)] += nugget
     factored = Dense(K)
-    errors = factored.solve_white(factored.whiten(Z.T)).T / np.sqrt(factored.precisions())[:, None]
-    scale = np.sqrt(np.mean(errors**2, 0))
-    shared, floor = _output_covariance(errors / scale) if live.any() else (np.zeros((0, 0)), 1.0)
-    scales, root = np.zeros(len(mean)), np.zeros((len(mean), shared.shape[1]))
+    white = factored.whiten(Z.T)
+    errors = factored.solve_white(white).T / np.sqrt(factored.precisions())[:, None]
     # The hyperparameters have seen every run, so the errors need Akaike's correction.
-    fitted = min(2 + 2 * np.sum(settings.rates > _FAINT), len(R) / 2)
-    scales[live] = sd * scale * np.sqrt((len(R) + fitted) / (len(R) - fitted))
-    root[live] = shared * scales[live, None]
+    fitted = min(2 + 2 * int(np.sum(settings.rates > _FAINT)), len(R) / 2)
+    scales = np.zeros(len(mean))
+    scales[live] = sd * np.sqrt(np.mean(errors**2, 0) * (len(R) + fitted) / (len(R) - fitted))
+    W = output_covariance(white.T, errors, scales)
     places = None if locations is None else _places(locations, Y, np.diag(K).mean())
-    outputs = Outputs(np.zeros((len(mean), 0)), LowRank(root, floor * scales**2), places, names)
+    outputs = Outputs(np.zeros((len(mean), 0)), W, places, names)
 
     # The outputs' covariance already has the right size, so the prior holds τ at one.
     m, firm = np.vstack([mean, np.zeros((G.shape[1] - 1, len(mean)))]), 1000.0 * Y.size

@@ -50,14 +50,12 @@ class Dense(Covariance):
     def __init__(self, matrix: np.ndarray, scale: np.ndarray | None = None) -> None:
         size, scale = len(matrix), np.diag(matrix) if scale is None else scale
         sd, least = np.sqrt(np.where(scale > 0, scale, 1)), 4 * np.finfo(float).eps * size
-        correlation = np.multiply(matrix, 1 / sd)
-        correlation *= 1 / sd[:, None]
-        (root, failed), order = lapack.dpotrf(correlation.T, lower=True), np.arange(size)
-        if failed or (np.diag(root) ** 2 <= least).any():
+        (root, failed), order = lapack.dpotrf(matrix.T, lower=True), np.arange(size)
+        if failed or ((np.diag(root) / sd) ** 2 <= least).any():
+            correlation = matrix / sd / sd[:, None]
             root, order, rank, _ = lapack.dpstrf(correlation, least, lower=True)
             rank *= np.diag(correlation).max() > least  # LAPACK does not test its first pivot
-            root, order = np.tril(root[:, :rank]), order - 1
-        root *= sd[order, None]
+            root, order = np.tril(root[:, :rank]) * sd[order - 1, None], order - 1
         self.rank = root.shape[1]
         self.pivots, self.dependent = order[: self.rank], np.sort(order[self.rank :])
         self._lower, self._is_in_order = root[: self.rank], (order == np.arange(size)).all()

@@ -8,13 +8,12 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.distributions.shape_utils import rv_size_is_none
 from pymc.pytensorf import normalize_rng_param
-from pytensor.graph import Constant, Variable, graph_inputs
-from pytensor.tensor.blockwise import Blockwise
+from pytensor.graph import Constant, Variable
 from pytensor.tensor.random.utils import normalize_size_param
 
 from pymc_mix.inputs import as_floats, as_matrix
 from pymc_mix.ope.covariance import as_covariance
-from pymc_mix.ope.evidence import Evidence
+from pymc_mix.ope.evidence import log_evidence
 from pymc_mix.ope.nig import NIG, as_prior
 from pymc_mix.tensors import as_table, as_tensor, known_value
 
@@ -34,15 +33,24 @@ def _matrix(name: str, values: Any) -> tuple[Variable, tuple[int | None, ...]]:
     return x, x.type.shape if known is None else as_floats(name, known).shape
 
 
-def _covariance(name: str, x: Variable, sizes: list[int | None]) -> int | None:
-    """Check a covariance as far as it is known, against the other counts of its rows."""
+def _size(name: str, sizes: list[int | None]) -> int | None:
+    """Return the size on which a covariance's two sides and its regressors agree, if known."""
     if len(counts := set(sizes) - {None}) > 1:
         raise ValueError(
             f"{name} must be square, with as many rows as G{name[1]}, but they have sizes {sizes}."
         )
+    return next(iter(counts), None)
+
+
+def _check_definite(name: str, x: Variable) -> None:
     if (known := known_value(x)) is not None and len(as_covariance(name, known).dependent):
         raise ValueError(f"{name} is singular; add a little to its diagonal, as a nugget does.")
-    return next(iter(counts), None)
+
+
+def _check_shape(given: Any, n: int | None, q: int | None) -> None:
+    is_known = isinstance(given, tuple) and all(isinstance(size, int) for size in given)
+    if is_known and (len(given) < 2 or n not in (None, given[-2]) or q not in (None, given[-1])):
+        raise ValueError(f"observed has shape {given}, but Kr and Ws call for {(n, q)}.")
 
 
 class OuterProductRV(SymbolicRandomVariable):
@@ -119,15 +127,12 @@ class OPE(pm.Continuous):
         prior, nugget = as_prior(prior), as_tensor("nugget", nugget)
         if isinstance(nugget, Constant) and (nugget.data < 0).any():
             raise ValueError(f"nugget must not be negative, but is {nugget.data}.")
-        q = _covariance("Ws", Ws, [*Ws_shape, q])
-        if (Kr_shape[0] == Kr_shape[1] and n in (None, Kr_shape[0])) or None in Kr_shape:
-            if not isinstance(nugget, Constant) or nugget.data.any():
-                Kr = Kr + nugget * pt.eye(Kr.shape[0])
-        n = _covariance("Kr", Kr, [*Kr_shape, n])
-        given = kwargs.get("shape")
-        if isinstance(given, tuple) and all(isinstance(size, int) for size in given[-2:]):
-            if len(given) < 2 or n not in (None, given[-2]) or q not in (None, given[-1]):
-                raise ValueError(f"observed has shape {given}, but Kr and Ws call for {(n, q)}.")
+        n, q = _size("Kr", [*Kr_shape, n]), _size("Ws", [*Ws_shape, q])
+        if not isinstance(nugget, Constant) or nugget.data.any():
+            Kr = Kr + nugget * pt.eye(Kr.shape[0])
+        _check_definite("Kr", Kr)
+        _check_definite("Ws", Ws)
+        _check_shape(kwargs.get("shape"), n, q)
         size = len(prior.spread.root)
         if Gs is None:
             mean = prior.mean_matrix(q or prior.m.size // size, is_separable=True)
@@ -154,6 +159,4 @@ class OPE(pm.Continuous):
         return centre if rv_size_is_none(size) else pt.broadcast_to(centre, (*size, *centre.shape))
 
     def logp(value: Any, Gr: Any, Kr: Any, Gs: Any, Ws: Any, *belief: Any) -> Variable:
-        varies = [not all(isinstance(x, Constant) for x in graph_inputs([C])) for C in (Kr, Ws)]
-        op = Evidence(*varies)
-        return (op if value.ndim == 2 else Blockwise(op))(value, Gr, Kr, Gs, Ws, *belief)[0]
+        return log_evidence([value, Gr, Kr, Gs, Ws], *belief)

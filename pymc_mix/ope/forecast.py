@@ -25,8 +25,8 @@ class Forecast:
         self.labels = names, view.labels
         self._white = update.K.whiten(fit.runs.cross(batch))
         g = batch.regressors[:, : len(B)]
-        self.loc = batch.regressors @ view.take(fit.trend)
-        self.loc += self._white @ view.take(update.residuals)
+        table = view.take(np.vstack([fit.trend, update.residuals]))
+        self.loc = np.hstack([batch.regressors, self._white]) @ table
         # Pairs of run and output regressors, through which the coefficients' errors act.
         self._pairs = [(g - self._white @ update.white_runs, view.take(fit.outputs.regressors.T).T)]
         if view.regressors_left is not None:

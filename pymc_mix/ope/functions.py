@@ -31,7 +31,7 @@ class Columns(NamedTuple):
         return cls(as_matrix(name, points).shape[1], names)
 
     def matrix(self, name: str, points: Any) -> np.ndarray:
-        """Return a table's rows, matching columns by name. With several inputs, a vector is a row."""
+        """Return a table with its columns in order. With several inputs, a vector is one row."""
         if isinstance(points, Mapping):
             points = pd.DataFrame({key: np.atleast_1d(value) for key, value in points.items()})
         is_row = self.width > 1 and np.ndim(points) == 1

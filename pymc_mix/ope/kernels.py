@@ -1,14 +1,19 @@
 """The regressors and the kernel that `from_runs` fits. Both take arrays or tensors."""
 
-from typing import Any, NamedTuple
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from numpy.polynomial.chebyshev import cheb2poly
 from pytensor.graph import Variable
 
 from pymc_mix.ope.correlation import FAMILIES, correlation, symbolic_correlation
 
 DEGREE = 6
+_CHEBYSHEV = np.array(
+    [np.pad(cheb2poly(np.eye(k + 1)[k]), (0, DEGREE - k)) for k in range(2, DEGREE + 1)]
+).T[..., None]  # by power and degree
 _REACH = 1.0  # curves and warps hold this far from the centre, where the runs reach 1/2
 
 
@@ -24,7 +29,8 @@ def warped(u: Any, warps: np.ndarray) -> Any:
     return rise / warps + (1 + rise) * (u - inside)
 
 
-class Trend(NamedTuple):
+@dataclass(frozen=True)
+class Trend:
     """A constant, each input, and its Chebyshev polynomials."""
 
     centre: list[float]
@@ -32,18 +38,19 @@ class Trend(NamedTuple):
 
     def __call__(self, X: Any) -> Any:
         xp, u = _library(X), (X - np.array(self.centre)) / np.array(self.span)
-        x = 2 * xp.clip(u, -_REACH, _REACH)
-        terms = [xp.ones_like(x), x]
-        for _ in range(DEGREE - 1):
-            terms.append(2 * x * terms[-1] - terms[-2])
-        return xp.concatenate([terms[0][:, :1], u, *terms[2:]], axis=1)
+        x, curves = 2 * xp.clip(u, -_REACH, _REACH)[:, None, :], _CHEBYSHEV[-1]
+        for coefficients in _CHEBYSHEV[-2::-1]:
+            curves = curves * x + coefficients
+        curves = curves.reshape((X.shape[0], (DEGREE - 1) * len(self.span)))
+        return xp.concatenate([xp.ones_like(u[:, :1]), u, curves], axis=1)
 
     def write(self, count: int, width: int) -> dict[str, Any]:
         """Return its settings, for storing."""
-        return self._asdict()
+        return asdict(self)
 
 
-class Kernel(NamedTuple):
+@dataclass(frozen=True)
+class Kernel:
     """A product of one correlation for each input, after warping it."""
 
     centre: list[float]
@@ -70,4 +77,4 @@ class Kernel(NamedTuple):
 
     def write(self, count: int, width: int) -> dict[str, Any]:
         """Return its settings, for storing."""
-        return self._asdict()
+        return asdict(self)

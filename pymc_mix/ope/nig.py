@@ -59,7 +59,7 @@ class NIG:
         kind = "outputs" if is_separable else "output regressors"
         if n_rows * n_columns != self.m.size or self._shape not in (None, (n_rows, n_columns)):
             raise ValueError(
-                f"The prior's m has shape {self._shape or self.m.shape}; it needs a coefficient for "
+                f"The prior's m has shape {self._shape or self.m.shape}; it needs an entry for "
                 f"each run regressor and each of the {n_columns} {kind}, in that order."
             )
         if size != (needed := n_rows if is_separable else self.m.size):

@@ -188,7 +188,7 @@ class Outputs(NamedTuple):
             allowed = 1e-3 * np.abs(values).max() * (W.variance[W.dependent] > 0)
             if (beyond := excess > allowed + 1e-12 * size[W.dependent]).any():
                 raise ValueError(
-                    f"The output covariance is singular, and gives no variance to how {name} varies "
-                    f"at outputs {listing(self.labels[W.dependent[beyond]])}. Add a little to its "
-                    "diagonal, or call from_runs again on all the runs."
+                    f"The output covariance is singular, and gives no variance to how {name} "
+                    f"varies at outputs {listing(self.labels[W.dependent[beyond]])}. Add a little "
+                    "to its diagonal, or call from_runs again on all the runs."
                 )

@@ -18,7 +18,7 @@ def student_t(
 ) -> xr.Dataset:
     """Return the parameters and the moments, from a marginal or a full squared scale."""
     spread = scale * (df / (df - 2) if df > 2 else np.nan)
-    mu = loc.copy() if df > 1 else np.full_like(loc, np.nan)
+    mu = loc if df > 1 else np.full_like(loc, np.nan)
     moments = xr.Dataset({"mu": (DIMS, mu), "loc": (DIMS, loc), "df": df}, _coords(labels))
     if scale.ndim == 2:
         return moments.assign(variance=(DIMS, spread), scale=(DIMS, scale))

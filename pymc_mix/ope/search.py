@@ -1,4 +1,4 @@
-"""Fitting a kernel's hyperparameters to many outputs that share it, each with a scale of its own."""
+"""Fitting one kernel to many outputs, each with a scale of its own."""
 
 from typing import NamedTuple
 
@@ -83,7 +83,7 @@ class _Objective:
     def start(self) -> np.ndarray:
         return np.r_[np.repeat([np.log(3 / self.p**0.5), 0, -1, -4], self.p), 2, -6]
 
-    def bounds(self) -> list[tuple[float, float]]:
+    def bounds(self) -> list[tuple[int, int]]:
         warp = 0 if self.is_plain else 4
         limits = [(-9, 8), (-warp, warp), (-15, 5), (-25, 5)]
         return [limit for limit in limits for _ in range(self.p)] + [(0, 12), (-25, 5)]

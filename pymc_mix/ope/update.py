@@ -5,6 +5,7 @@ There are n runs and q outputs, with i run regressors and j output regressors.
 """
 
 import math
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -59,9 +60,9 @@ def update(
 
 
 def evidence_gradients(
-    fit: Update, Gr: np.ndarray, Gs: np.ndarray, W: Dense, in_K: bool, in_W: bool
+    fit: Update, Gr: np.ndarray, Gs: np.ndarray, W: Dense, wanted: tuple[bool, ...]
 ) -> list[np.ndarray]:
-    """Return the log evidence's gradients in Y, Gr, K, Gs and W; zero for K or W if not wanted.
+    """Return the log evidence's gradient in each of Y, Gr, K, Gs and W that is `wanted`.
 
     They take no eigenvectors, so repeated eigenvalues are harmless.
     """
@@ -73,15 +74,14 @@ def evidence_gradients(
     # Each side's share of the coefficients' uncertainty.
     on_runs = np.tensordot(np.tensordot(outputs.T @ outputs, root, 1), root, ([0, 2], [0, 2]))
     on_outputs = np.tensordot(runs.T @ runs @ root, root, ([1, 2], [1, 2]))
-    return [
-        -pull,
-        pull @ Gs @ B.T - solved_runs @ on_runs,
-        K.gradient(q, weight * by_runs, solved_runs, on_runs) if in_K else np.zeros((n, n)),
-        pull.T @ Gr @ B - solved_outputs @ on_outputs,
-        W.gradient(n, weight * by_outputs.T, solved_outputs, on_outputs)
-        if in_W
-        else np.zeros((q, q)),
+    gradients = [
+        lambda: -pull,
+        lambda: pull @ Gs @ B.T - solved_runs @ on_runs,
+        lambda: K.gradient(q, weight * by_runs, solved_runs, on_runs),
+        lambda: pull.T @ Gr @ B - solved_outputs @ on_outputs,
+        lambda: W.gradient(n, weight * by_outputs.T, solved_outputs, on_outputs),
     ]
+    return [gradient() for gradient in compress(gradients, wanted)]
 
 
 def leave_one_out(

@@ -207,7 +207,7 @@ def test_a_singular_output_covariance_ties_outputs_together():
     expected = CASE.emulator().adjust(CASE.R, CASE.Y).predict(NEW, outputs=twice)["moments"]
     for name, values in ope.adjust(CASE.R, CASE.Y[:, twice]).predict(NEW)["moments"].items():
         close(values, expected[name])
-    with pytest.raises(ValueError, match="singular.*how Y varies"):
+    with pytest.raises(ValueError, match=r"singular.*how Y varies"):
         ope.adjust(CASE.R, CASE.Y[:, [0, 1, 2, 3, 0]])
 
 

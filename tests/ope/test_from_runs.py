@@ -61,8 +61,8 @@ def test_units_and_order_change_nothing():
     inputs, order = lambda R: R * [1e6, 1e-6, 1, 3] + [0, 0, 1e3, -5], np.arange(50)[::-1]
     moments = from_runs(inputs(R)[order], (Y[order] + 100) * units).predict(inputs(NEW))["moments"]
     sd = np.sqrt(expected["variance"])
-    assert (abs(moments["mu"] / units - 100 - expected["mu"]) < 0.05 * sd).all()
-    np.testing.assert_allclose(np.sqrt(moments["variance"]) / units, sd, rtol=0.02)
+    assert (abs(moments["mu"] / units - 100 - expected["mu"]) < 1e-3 * sd).all()
+    np.testing.assert_allclose(np.sqrt(moments["variance"]) / units, sd, rtol=1e-3)
 
 
 def test_duplicates_and_constants():
@@ -207,7 +207,7 @@ def test_what_cannot_be_saved_says_so():
     case = Case.random(0)
     with pytest.raises(TypeError, match="run_regressors does not work on PyTensor"):
         case.emulator().adjust(case.R, case.Y).to_datatree()
-    with pytest.raises(ValueError, match="run_kernel uses .* cannot be saved"):
+    with pytest.raises(ValueError, match=r"run_kernel uses .* cannot be saved"):
         kernel_emulator(
             cov.WarpedInput(2, cov.Matern32(2, 1), lambda x: pt.cumsum(x, 1))
         ).to_datatree()

@@ -7,6 +7,7 @@ import pytensor.tensor as pt
 import pytest
 import xarray as xr
 from dense_ope import Case, assert_gradient, gr, gs, logp_and_gradient, ws
+from emulation import calibration_coverage
 from pytensor.graph import ancestors, graph_replace
 from reference import assert_means, sample
 from scipy import stats
@@ -227,3 +228,10 @@ def test_calibration_names_bad_input(fitted, changes, message):
 def test_opaque_functions_cannot_be_calibrated():
     with pytest.raises(TypeError, match="does not work on PyTensor"):
         CASE.emulator().adjust(CASE.R, CASE.Y).moments(THETA)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "noise"), [("oscillator", 0.003), ("kinked", 0.1)])
+def test_calibration_covers_the_true_inputs(name, noise):
+    for level, covered in calibration_coverage(name, noise, 120, seed=1).items():
+        assert covered == pytest.approx(level, abs=3 * np.sqrt(level * (1 - level) / 120))
