@@ -39,6 +39,7 @@ bench: setup
 	$(BIN)/python benchmarks/regression.py
 	$(BIN)/python benchmarks/inversion.py --cuqipy $(CUQIPY)/bin/python
 	$(BIN)/python benchmarks/emulation.py
+	$(BIN)/python benchmarks/interpolation.py
 
 # Compiles OpenBT, against Open MPI and Eigen (Debian: libopenmpi-dev, libeigen3-dev).
 taweret:

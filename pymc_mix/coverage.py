@@ -15,7 +15,7 @@ from arviz_stats.base import array_stats
 from rich.progress import Progress
 
 from pymc_mix.bart.holdout import bart_fit
-from pymc_mix.inputs import as_count, as_floats, as_number, listing
+from pymc_mix.inputs import as_count, as_executor, as_floats, as_number, listing
 
 MAX_REPLICATES = 100_000
 _MIN_DRAWS = 10
@@ -187,10 +187,7 @@ def coverage_study(
     """
     if not callable(simulate) or not (fit is None or callable(fit)):
         raise TypeError("simulate and any fit must be functions.")
-    if not (executor is None or isinstance(executor, Executor)):
-        raise TypeError(
-            "executor must be a concurrent.futures.Executor; for Dask, pass client.get_executor()."
-        )
+    executor = as_executor(executor)
     settings = _checked_settings(settings)
     replicates = as_count("replicates", replicates, 1, MAX_REPLICATES)
     test_fraction = as_number("test_fraction", test_fraction, 0, 1)

@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Iterable
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
@@ -115,6 +116,29 @@ def labels_of(given: Any, axis: int) -> pd.Index | None:
     elif isinstance(given, xr.DataArray) and axis < given.ndim:
         index = given.indexes.get(given.dims[axis])
     return None if index is None or index.equals(pd.RangeIndex(len(index))) else index
+
+
+def check_same_order(**tables: Any) -> None:
+    """Refuse two tables whose rows have the same labels in different orders."""
+    if all(labels_of(table, 0) is None for table in tables.values()):
+        return
+    one, other = (x.index if hasattr(x, "iloc") else labels_of(x, 0) for x in tables.values())
+    if one is None or other is None or one.equals(other) or set(one) != set(other):
+        return
+    first, second = tables
+    raise ValueError(
+        f"{first} and {second} label the same rows in different orders. To match by label pass "
+        f"{second}.loc[{first}.index], or by position, {second}.to_numpy()."
+    )
+
+
+def as_executor(executor: Any) -> Executor | None:
+    """Refuse anything but an executor or None."""
+    if not (executor is None or isinstance(executor, Executor)):
+        raise TypeError(
+            "executor must be a concurrent.futures.Executor; for Dask, pass client.get_executor()."
+        )
+    return executor
 
 
 def in_order(name: str, labels: Iterable[Any], wanted: Iterable[Any], kind: str) -> np.ndarray:

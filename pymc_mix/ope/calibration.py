@@ -11,10 +11,10 @@ from pymc.gp.cov import BaseCovariance
 from pytensor.graph import Constant, Variable
 from scipy.linalg import eigh
 
+from pymc_mix.columns import Columns
+from pymc_mix.covariance import MAX_DENSE, as_covariance
 from pymc_mix.inputs import as_floats, as_matrix, in_order, labels_of
-from pymc_mix.ope.covariance import MAX_DENSE, as_covariance
 from pymc_mix.ope.fit import Fit
-from pymc_mix.ope.functions import Columns
 from pymc_mix.ope.kernels import Kernel
 from pymc_mix.tensors import as_field, as_table, as_tensor, is_symbolic, known_value, symbols_of
 

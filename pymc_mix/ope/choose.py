@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from pymc_mix.columns import Columns
+from pymc_mix.covariance import MAX_DENSE, Covariance, Dense
 from pymc_mix.inputs import as_coordinate, as_matrix, labels_of
 from pymc_mix.ope.correlation import FAMILIES, LENGTHS
-from pymc_mix.ope.covariance import MAX_DENSE, Covariance, Dense
 from pymc_mix.ope.fit import Fit
-from pymc_mix.ope.functions import Columns, Functions
+from pymc_mix.ope.functions import Functions
 from pymc_mix.ope.kernels import Kernel, Trend
 from pymc_mix.ope.nig import NIG
 from pymc_mix.ope.outputs import Outputs, Places

@@ -11,8 +11,8 @@ from pymc.pytensorf import normalize_rng_param
 from pytensor.graph import Constant, Variable
 from pytensor.tensor.random.utils import normalize_size_param
 
+from pymc_mix.covariance import as_covariance
 from pymc_mix.inputs import as_floats, as_matrix
-from pymc_mix.ope.covariance import as_covariance
 from pymc_mix.ope.evidence import log_evidence
 from pymc_mix.ope.nig import NIG, as_prior
 from pymc_mix.tensors import as_table, as_tensor, known_value

@@ -10,10 +10,10 @@ from pymc.util import get_random_generator
 from pytensor.graph import Variable
 
 from pymc_mix.blas import one_thread
+from pymc_mix.covariance import MAX_DENSE
 from pymc_mix.inputs import as_count, as_number
 from pymc_mix.ope import calibration, reports, storage
 from pymc_mix.ope.choose import choose
-from pymc_mix.ope.covariance import MAX_DENSE
 from pymc_mix.ope.fit import Fit
 from pymc_mix.ope.forecast import Forecast
 from pymc_mix.ope.functions import Functions

@@ -13,8 +13,8 @@ from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_defa
 from pytensor.tensor.blockwise import Blockwise
 
 from pymc_mix.blas import one_thread
+from pymc_mix.covariance import Dense
 from pymc_mix.jit import SOURCE_VERSION
-from pymc_mix.ope.covariance import Dense
 from pymc_mix.ope.update import Belief, evidence_gradients, update
 
 _SHAPES = ["(n,q)", "(n,i)", "(n,n)", "(q,j)", "(q,q)"]

@@ -4,27 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pymc_mix.inputs import labels_of
-from pymc_mix.ope.covariance import Covariance, Dense
-from pymc_mix.ope.functions import Columns, Functions
+from pymc_mix.columns import Columns
+from pymc_mix.covariance import Covariance, Dense
+from pymc_mix.inputs import check_same_order, labels_of
+from pymc_mix.ope.functions import Functions
 from pymc_mix.ope.nig import NIG
 from pymc_mix.ope.outputs import Outputs
 from pymc_mix.ope.runs import Runs
 from pymc_mix.ope.update import Belief, Update, update
-
-
-def check_same_order(R: Any, Y: Any) -> None:
-    """Refuse tables whose rows have the same labels in different orders."""
-    if labels_of(R, 0) is None and labels_of(Y, 0) is None:
-        return
-    first, second = (x.index if hasattr(x, "iloc") else labels_of(x, 0) for x in (R, Y))
-    if first is None or second is None or first.equals(second):
-        return
-    if set(first) == set(second):
-        raise ValueError(
-            "R and Y label the same runs in different orders. To match by label pass "
-            "Y.loc[R.index], or by position, Y.to_numpy()."
-        )
 
 
 class Fit(NamedTuple):
@@ -79,7 +66,7 @@ class Fit(NamedTuple):
         batch = runs.batches[-1]
         outputs, values = self.outputs.read(Y, len(batch.regressors))
         if len(values) > 1:
-            check_same_order(R, Y)
+            check_same_order(R=R, Y=Y)
             if batch.labels is None:
                 runs = runs._replace(
                     batches=(*runs.batches[:-1], batch._replace(labels=labels_of(Y, 0)))

@@ -5,52 +5,15 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import pytensor.tensor as pt
 from pymc.gp.cov import BaseCovariance
 from pytensor.graph import Variable
 
-from pymc_mix.inputs import as_floats, as_matrix, in_order, labels_of
+from pymc_mix.inputs import as_floats, as_matrix
 from pymc_mix.ope.formula import Formula
 from pymc_mix.tensors import known_value
 
 _CHUNK = 256
-
-
-class Columns(NamedTuple):
-    """The inputs of a numeric run."""
-
-    width: int
-    names: list[str] | None
-
-    @classmethod
-    def of(cls, name: str, points: Any) -> "Columns":
-        """Return those of a table."""
-        labels = labels_of(points, 1)
-        names = None if labels is None else [str(label) for label in labels]
-        return cls(as_matrix(name, points).shape[1], names)
-
-    def matrix(self, name: str, points: Any) -> np.ndarray:
-        """Return a table with its columns in order. With several inputs, a vector is one row."""
-        if isinstance(points, Mapping):
-            points = pd.DataFrame({key: np.atleast_1d(value) for key, value in points.items()})
-        is_row = self.width > 1 and np.ndim(points) == 1
-        labels = labels_of(points, 0 if is_row else 1)
-        if labels is not None and self.names is not None:
-            at = in_order(name, labels, self.names, "input")
-            points = (
-                points.take(at, axis=-1 + points.ndim)
-                if hasattr(points, "iloc")
-                else points[..., at]
-            )
-        matrix = np.atleast_1d(as_floats(name, points))
-        matrix = as_matrix(name, matrix[None] if is_row else matrix)
-        if matrix.shape[1] != self.width:
-            raise ValueError(
-                f"{name} has shape {np.shape(points)}; it needs {self.width} columns, one for each "
-                "input."
-            )
-        return matrix
 
 
 def snapshot(points: Any) -> Any:

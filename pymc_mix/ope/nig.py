@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from pymc_mix.covariance import Covariance, as_covariance
 from pymc_mix.inputs import as_floats, as_number
-from pymc_mix.ope.covariance import Covariance, as_covariance
 
 
 class NIG:

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from pymc_mix.columns import Columns
+from pymc_mix.covariance import MAX_DENSE, Covariance, Dense, LowRank, as_covariance
 from pymc_mix.inputs import as_floats, as_matrix, in_order, labels_of, listing
-from pymc_mix.ope.covariance import MAX_DENSE, Covariance, Dense, LowRank, as_covariance
-from pymc_mix.ope.functions import Columns, Functions, snapshot
+from pymc_mix.ope.functions import Functions, snapshot
 
 
 class View(NamedTuple):

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from pymc_mix.columns import Columns
+from pymc_mix.covariance import MAX_DENSE, Dense, as_covariance
 from pymc_mix.inputs import as_floats, labels_of, listing
-from pymc_mix.ope.covariance import MAX_DENSE, Dense, as_covariance
-from pymc_mix.ope.functions import Columns, Functions, chunks, not_symbolic, snapshot
+from pymc_mix.ope.functions import Functions, chunks, not_symbolic, snapshot
 
 
 class Batch(NamedTuple):

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pymc_mix.columns import Columns
+from pymc_mix.covariance import Covariance, Dense, LowRank
 from pymc_mix.inputs import as_coordinate, as_floats
-from pymc_mix.ope.covariance import Covariance, Dense, LowRank
 from pymc_mix.ope.fit import Fit
 from pymc_mix.ope.formula import Formula
-from pymc_mix.ope.functions import Columns, Functions, not_symbolic
+from pymc_mix.ope.functions import Functions, not_symbolic
 from pymc_mix.ope.kernels import Kernel, Trend
 from pymc_mix.ope.nig import NIG
 from pymc_mix.ope.outputs import Outputs, Places

@@ -1,0 +1,1 @@
+"""Local Gaussian process experts, glued into one field."""

@@ -1,0 +1,76 @@
+"""New points, given as a table or as an xarray grid, and results in the same form."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from pymc_mix.columns import Columns
+from pymc_mix.inputs import as_coordinate, as_floats, labels_of, listing
+from pymc_mix.tensors import is_symbolic, known_value
+
+
+def numbers(name: str, values: Any) -> Any:
+    """Return the present value of ``pm.Data``, or anything else as it is."""
+    if not is_symbolic(values):
+        return values
+    if (known := known_value(values)) is None:
+        raise ValueError(f"{name} must be fixed, since it decides which points each expert has.")
+    return known
+
+
+def _grid_axes(given: Any, columns: Columns) -> list[Any] | None:
+    """Return the names of a grid's coordinates in the inputs' order, or None for a table."""
+    if not isinstance(given, xr.DataArray | xr.Dataset):
+        return None
+    held = given.variables if isinstance(given, xr.Dataset) else given.coords
+    if columns.names is not None and set(columns.names) <= set(held):
+        return columns.names
+    is_table = isinstance(given, xr.DataArray) and (
+        given.ndim == 1 or given.shape[1:] == (columns.width,)
+    )
+    if is_table:
+        return None
+    if (
+        columns.names is None
+        and len(given.sizes) == columns.width
+        and set(given.sizes) <= set(held)
+    ):
+        return list(given.sizes)
+    raise ValueError(
+        f"The grid has the coordinates {listing(held)}, but needs "
+        f"{listing(columns.names) if columns.names else f'one for each of the {columns.width} inputs'}."
+    )
+
+
+class Targets(NamedTuple):
+    """The rows to predict, and the shape to give them back in."""
+
+    X: np.ndarray
+    sizes: dict[Any, int]
+    coords: Any
+
+    @classmethod
+    def read(cls, given: Any, columns: Columns) -> "Targets":
+        """Read a table or a grid."""
+        given = numbers("X_new", given)
+        if (axes := _grid_axes(given, columns)) is None:
+            X, labels = columns.matrix("X_new", given), labels_of(given, 0)
+            is_named = labels is not None and len(labels) == len(X)
+            return cls(X, {"point": len(X)}, {"point": as_coordinate(labels)} if is_named else {})
+        inputs = xr.broadcast(*(given[axis] for axis in axes))
+        dims = [dim for dim in given.sizes if dim in inputs[0].dims]
+        inputs = tuple(x.transpose(*dims) for x in inputs)
+        X = np.column_stack(
+            [as_floats(f"X_new's {axis}", x).ravel() for axis, x in zip(axes, inputs, strict=True)]
+        )
+        coords = {name: x.variable for name, x in given.coords.items() if set(x.dims) <= set(dims)}
+        return cls(X, dict(inputs[0].sizes), coords)
+
+    def dataset(self, values: dict[str, np.ndarray], **leading: np.ndarray) -> xr.Dataset:
+        """Return (..., points) arrays in the form given."""
+        dims, shape = (*leading, *self.sizes), (*map(len, leading.values()), *self.sizes.values())
+        return xr.Dataset(
+            {name: (dims, x.reshape(shape)) for name, x in values.items()},
+            {**leading, **self.coords},
+        )

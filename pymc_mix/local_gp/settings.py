@@ -1,0 +1,162 @@
+"""Checking a `LocalGP`'s arguments against the data."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pymc as pm
+
+from pymc_mix.columns import Columns
+from pymc_mix.inputs import as_floats, as_matrix, check_same_order, in_order, labels_of, rows_where
+from pymc_mix.local_gp.glue import as_radii
+from pymc_mix.local_gp.grids import numbers
+from pymc_mix.local_gp.kernels import FAMILIES
+from pymc_mix.local_gp.layout import Data, Experts, Space
+
+MAX_POINTS = 50_000_000
+_LEAST_SIGMA = 1e-150  # stands for zero, which has no log
+
+
+def family_of(kernel: Any) -> int | None:
+    """Return the position among `FAMILIES` of a ``pm.gp.cov`` class, or of its name."""
+    for family, name in enumerate(FAMILIES):
+        if kernel is getattr(pm.gp.cov, name) or (isinstance(kernel, str) and kernel == name):
+            return family
+    if kernel is not None:
+        raise TypeError(
+            f"kernel must be one of the classes pm.gp.cov.{', '.join(FAMILIES)}, not {kernel!r}."
+        )
+    return None
+
+
+def _column(name: str, given: Any, columns: Columns) -> int:
+    if isinstance(given, str):
+        return int(in_order("X", columns.names or [], [given], "column")[0])
+    if not -columns.width <= given < columns.width:
+        raise ValueError(f"{name} names column {given}, but X has {columns.width}.")
+    return int(given) % columns.width
+
+
+def check_latitudes(name: str, X: np.ndarray, lonlat: list[int]) -> None:
+    """Refuse latitudes beyond the poles."""
+    if lonlat and (beyond := np.abs(X[:, lonlat[1]]) > 90).any():
+        raise ValueError(
+            f"{name} has latitudes beyond ±90 at {rows_where(beyond)}; is lonlat swapped?"
+        )
+
+
+def read_data(X: Any, y: Any, sigma: Any) -> tuple[Data, Columns, np.ndarray, float | None]:
+    """Return the rows that have a y, X's columns, which rows those are, and any known sigma.
+
+    With a sigma for each point, that one is their root mean square.
+    """
+    X, y = numbers("X", X), numbers("y", y)
+    check_same_order(X=X, y=y)
+    columns, matrix, values = Columns.of("X", X), as_matrix("X", X), as_floats("y", y, gaps=True)
+    if values.shape not in [(len(matrix),), (len(matrix), 1)]:
+        raise ValueError(
+            f"y has shape {values.shape}; it needs one value for each of X's {len(matrix)} rows."
+        )
+    kept = np.flatnonzero(~np.isnan(values))
+    if not 0 < len(kept) <= MAX_POINTS:
+        raise ValueError(
+            f"y must have from 1 to {MAX_POINTS:,} values that are not NaN, not {len(kept):,}."
+        )
+    noise, level = np.ones(len(kept)), None
+    if sigma is not None:
+        check_same_order(X=X, sigma=sigma)
+        sd = as_floats("sigma", sigma, gaps=True).ravel()
+        if (
+            len(sd) not in (1, len(matrix))
+            or not ((sd := np.resize(sd, len(matrix))[kept]) >= 0).all()
+        ):
+            raise ValueError(
+                "sigma must be one value, or one for each row of X, and not negative or NaN."
+            )
+        level = max(float(sd[0] if np.ptp(sd) == 0 else np.sqrt(np.mean(sd**2))), _LEAST_SIGMA)
+        noise = (sd / level) ** 2 if np.ptp(sd) else noise
+    return Data(matrix[kept], values.ravel()[kept], noise), columns, kept, level
+
+
+def read_bounds(bounds: Any, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the lower and upper bounds on theta, with NaN for none."""
+    limits, parts = (
+        np.full((2, width + 2), np.nan),
+        {"ls": slice(width), "eta": width, "sigma": width + 1},
+    )
+    if not isinstance(bounds or {}, Mapping) or set(bounds or {}) - set(parts):
+        raise ValueError(
+            "bounds must be a dict of (low, high) pairs for some of 'ls', 'eta' and 'sigma'."
+        )
+    for name, pair in (bounds or {}).items():
+        try:
+            for end, value in zip(limits, pair, strict=True):
+                end[parts[name]] = np.nan if value is None else value
+        except (TypeError, ValueError):
+            raise ValueError(
+                f"bounds[{name!r}] must be (low, high), each None, a number, or for ls one for each input."
+            ) from None
+    if (limits[0] < 0).any() or (limits[1] <= 0).any() or (limits[0] > limits[1]).any():
+        raise ValueError("bounds must have 0 <= low <= high, with high above zero.")
+    low, high = np.log(np.where((limits > 0) & (limits < np.inf), limits, np.nan))
+    return low, high
+
+
+class Arrangement(NamedTuple):
+    """A user's description of where experts go."""
+
+    centers: Any
+    radius: np.ndarray | None
+    reach: np.ndarray | None
+    lonlat: Any
+    time: Any
+    window: np.ndarray | None
+
+    @classmethod
+    def read(
+        cls, centers: Any, radius: Any, reach: Any, lonlat: Any, time: Any, window: Any
+    ) -> "Arrangement":
+        """Check what can be checked without the data."""
+        if (time is None) != (window is None):
+            raise TypeError(
+                "time and window go together: the time's column, and how far experts see along it."
+            )
+        if centers is None:
+            if any(given is not None for given in (radius, reach, window)):
+                raise TypeError(
+                    "radius, inference_radius and window need centers; or leave all out."
+                )
+            return cls(None, None, None, lonlat, None, None)
+        if radius is None:
+            raise TypeError("centers needs a radius, within which each expert trains.")
+        count = len(
+            as_matrix("centers", np.atleast_1d(centers) if np.ndim(centers) == 0 else centers)
+        )
+        radius = as_radii("radius", radius, count)
+        reach = radius if reach is None else as_radii("inference_radius", reach, count)
+        window = None if window is None else as_radii("window", window, count)
+        kept = (
+            centers.copy() if labels_of(centers, 1) is not None else as_floats("centers", centers)
+        )
+        return cls(kept, radius, reach, lonlat, time, window)
+
+    def resolve(self, X: np.ndarray, columns: Columns) -> tuple[Experts | None, list[int]]:
+        """Return any experts given, and the columns of longitude and latitude."""
+        named = (0, 1) if self.lonlat is True else self.lonlat or ()
+        lonlat = [_column("lonlat", given, columns) for given in named]
+        if named and len(set(lonlat)) != 2:
+            raise ValueError("lonlat must be True, or the columns of longitude and latitude.")
+        check_latitudes("X", X, lonlat)
+        if self.radius is None or self.reach is None:
+            return None, lonlat
+        centres, units, time = columns.matrix("centers", self.centers), np.ones(columns.width), None
+        check_latitudes("centers", centres, lonlat)
+        if self.time is not None:
+            time = _column("time", self.time, columns)
+            units[time] = np.inf
+        radius, reach = (
+            self.radius[: len(centres)],
+            self.reach[: len(centres)],
+        )  # a vector may be one centre
+        window = None if self.window is None else self.window[: len(centres)]
+        return Experts(Space(units, lonlat), centres, radius, reach, time, window), lonlat
