@@ -18,15 +18,22 @@ import pymc_mix as mix
 
 
 def ours(X, y, new, gp=None, **options):
-    gp, shared = gp or mix.LocalGP(), dict(progressbar=False, executor=options.pop("executor", None))
-    moments = gp.predict(gp.fit(X, y, **options, **shared), new, pred_noise=True, **shared)["moments"]
+    gp, shared = (
+        gp or mix.LocalGP(),
+        dict(progressbar=False, executor=options.pop("executor", None)),
+    )
+    moments = gp.predict(gp.fit(X, y, **options, **shared), new, pred_noise=True, **shared)[
+        "moments"
+    ]
     return moments["mu"].values, moments["variance"].values
 
 
 def gpboost(X, y, new):
     from gpboost import GPModel
 
-    settings = dict(cov_function="matern_ard", cov_fct_shape=1.5, gp_approx="vecchia", num_neighbors=20)
+    settings = dict(
+        cov_function="matern_ard", cov_fct_shape=1.5, gp_approx="vecchia", num_neighbors=20
+    )
     model = GPModel(gp_coords=X, **settings, num_parallel_threads=1)
     model.fit(y=y, X=np.ones((len(y), 1)))
     prediction = model.predict(gp_coords_pred=new, X_pred=np.ones((len(new), 1)), predict_var=True)
@@ -42,7 +49,10 @@ def heights():
         for tool in [ours, gpboost]:
             start = time.process_time()
             prediction = tool(X, y, new)
-            rows[pattern, len(y), tool.__name__] = {"CPU s": time.process_time() - start, **scores(*prediction, truth)}
+            rows[pattern, len(y), tool.__name__] = {
+                "CPU s": time.process_time() - start,
+                **scores(*prediction, truth),
+            }
     return pd.DataFrame(rows).T
 
 

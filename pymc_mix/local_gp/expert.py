@@ -106,7 +106,7 @@ def factored(model: Model, data: Points, theta: np.ndarray, space: np.ndarray) -
 def _input_row(
     x: np.ndarray, slope: np.ndarray, weights: np.ndarray, pull: np.ndarray, i: int, out: np.ndarray
 ) -> float:
-    """For row i of K's derivative in one length scale: add to its product with `pull`, and weigh it."""
+    """Weigh row i of K's derivative in one length scale, and add to its product with `pull`."""
     total = product = 0.0
     here, own = x[i], pull[i]
     for j in range(i):

@@ -8,7 +8,7 @@ from pymc_mix.covariance import MAX_DENSE
 from pymc_mix.local_gp.expert import Model
 from pymc_mix.local_gp.layout import Data, Experts, Finder, Space
 from pymc_mix.local_gp.optimise import LEAST_POINTS, Fits, Prior, fit_experts
-from pymc_mix.local_gp.placement import default_size, first_space, place
+from pymc_mix.local_gp.placement import default_size, first_space, place, shuffled
 from pymc_mix.local_gp.store import Store
 from pymc_mix.local_gp.work import Workers, batches
 
@@ -151,7 +151,7 @@ def fit_field(
     model = Model(plan["family"], request.has_mean)
     prior = _prior(data, request.low, request.high, plan["centre"] and np.array(plan["centre"]))
     if request.is_ml:
-        prior = prior._replace(precision=0 * prior.precision, tolerance=1e-8)
+        prior = prior._replace(precision=0 * prior.precision, tolerance=1e-6)
     fits = fit_all(data, experts, model, prior, workers, store=store)
     return Field(data, experts, model, fits.theta, size), fits
 
@@ -164,9 +164,7 @@ def coarser(field: Field, log_sigma: float, X: np.ndarray) -> Field | None:
     n, d = field.data.X.shape
     if field.size is None or n <= field.size:
         return None
-    data = field.data.part(
-        np.sort(np.random.default_rng(0).permutation(n)[: max(n // 4, field.size)])
-    )
+    data = field.data.part(shuffled(field.data.X, field.experts.space)[: max(n // 4, field.size)])
     experts, fixed = (
         place(data.X, field.experts.space, field.size),
         np.r_[np.full(d + 1, np.nan), log_sigma],

@@ -125,8 +125,8 @@ def glue(
         len(points),
     ):
         raise ValueError(
-            f"With points {points.shape} and centers {centers.shape}, which need the same columns, mu "
-            f"and variance must be (experts, points), not {mu.shape} and {variance.shape}."
+            f"With points {points.shape} and centers {centers.shape}, of the same width, mu and "
+            f"variance must be (experts, points), not {mu.shape} and {variance.shape}."
         )
     if (variance < 0).any():
         raise ValueError(f"variance is negative at {rows_where(variance < 0)}.")

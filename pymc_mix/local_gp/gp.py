@@ -248,7 +248,7 @@ class LocalGP:
         return xr.DataTree(children={name: xr.DataTree(group) for name, group in groups.items()})
 
     def smooth(self, idata: xr.DataTree, length: Any = None, *, bounds: Any = None) -> xr.DataTree:
-        """Return a result whose hyperparameters are clipped to `bounds`, then averaged over experts.
+        """Return a result with hyperparameters clipped to `bounds`, then averaged over experts.
 
         The weights are Gaussian, with sd `length`: by default, each expert's radius. The draws and
         the log likelihoods belong to the old values, and are left out.
@@ -334,7 +334,7 @@ class LocalGP:
         offset: Any = None,
         dims: Any = None,
     ) -> Variable:
-        """Add the field at a table of new points to the model, for ``pm.sample_posterior_predictive``.
+        """Add the field at a table of new points, for ``pm.sample_posterior_predictive``.
 
         If `marginal_likelihood` had an `offset`, give its values here, or 0 for the field alone.
         """

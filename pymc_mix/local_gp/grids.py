@@ -37,10 +37,8 @@ def _grid_axes(given: Any, columns: Columns) -> list[Any] | None:
         and set(given.sizes) <= set(held)
     ):
         return list(given.sizes)
-    raise ValueError(
-        f"The grid has the coordinates {listing(held)}, but needs "
-        f"{listing(columns.names) if columns.names else f'one for each of the {columns.width} inputs'}."
-    )
+    needed = listing(columns.names or [f"one for each of the {columns.width} inputs"])
+    raise ValueError(f"The grid has the coordinates {listing(held)}, but needs {needed}.")
 
 
 class Targets(NamedTuple):

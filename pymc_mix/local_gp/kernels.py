@@ -14,7 +14,7 @@ _SERIES = tuple(1 / math.factorial(k) for k in range(13, 0, -1))
 
 @inner
 def _decay(x: float) -> float:
-    """Return exp(-x) to within 1e-16, by squaring a series. The library's exp does not vectorise."""
+    """Return exp(-x) to within 1e-16, by squaring a series, since math.exp does not vectorise."""
     y, rise = -min(x, 40.0) / 128, 0.0
     for coefficient in _SERIES:
         rise = (rise + coefficient) * y

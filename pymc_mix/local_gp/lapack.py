@@ -1,6 +1,6 @@
 """SciPy's LAPACK for kernels, on the lower triangle of a C-ordered square array.
 
-Numba offers no triangular solve or inverse. Routines linked by name, unlike pointers, can be cached.
+Numba offers no triangular solve or inverse. Linking by name, not by pointer, allows caching.
 """
 
 from typing import Any

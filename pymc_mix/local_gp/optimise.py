@@ -11,7 +11,7 @@ from pymc_mix.local_gp.expert import Model, Points, derivatives, dot, factored, 
 from pymc_mix.local_gp.lapack import factor, solve
 
 LEAST_POINTS = 3
-_MOST_STEPS, _LONGEST_STEP = 200, 1.5
+_MOST_STEPS, _LONGEST_STEP, _SHORT_STEP = 200, 1.5, 0.5
 
 
 class Prior(NamedTuple):
@@ -107,23 +107,42 @@ def _newton_step(
 
 
 @kernel
+def _correct(curvature: np.ndarray, step: np.ndarray, fall: np.ndarray) -> bool:
+    """Make the curvature agree with how the gradient fell over a short step, as BFGS does."""
+    p, expected = len(step), np.empty(len(step))
+    for k in range(p):
+        expected[k] = dot(curvature[k], step, p)
+    seen, foreseen = dot(step, fall, p), dot(step, expected, p)
+    if dot(step, step, p) > _SHORT_STEP**2 or not 0 < 0.1 * foreseen < seen:
+        return False
+    for a in range(p):
+        for b in range(p):
+            curvature[a, b] += fall[a] * fall[b] / seen - expected[a] * expected[b] / foreseen
+    return True
+
+
+@kernel
 def _fit_one(model: Model, data: Points, prior: Prior, out: np.ndarray) -> None:
     n, p, suited = len(data.y), len(prior.centre), _suited(model, data, prior)
     space, gradient, information = np.empty((2, n, n)), np.zeros(p), np.zeros((p, p))
     theta = trial = _start(model, data, prior, suited, space)
-    height, logp, damping = -math.inf, -math.inf, 0.1
+    height, logp, damping, curvature = -math.inf, -math.inf, 0.1, information.copy()
     for _ in range(_MOST_STEPS):
         at = factored(model, data, trial, space)
         reached = at.logp - _penalty(trial, suited[0], prior.precision)
         if reached > height:
-            theta, logp, height, damping = trial, at.logp, reached, max(damping / 4, 1e-6)
-            derivatives(data, theta, at, gradient, information)
+            step, fall = trial.copy(), gradient.copy()
+            derivatives(data, trial, at, gradient, information)
             for k in range(p):
-                gradient[k] -= prior.precision[k] * (theta[k] - suited[0, k])
+                gradient[k] -= prior.precision[k] * (trial[k] - suited[0, k])
                 information[k, k] += prior.precision[k]
+                step[k], fall[k] = step[k] - theta[k], fall[k] - gradient[k]
+            if not _correct(curvature, step, fall):  # the information alone converges slowly
+                curvature = information.copy()
+            theta, logp, height, damping = trial, at.logp, reached, max(damping / 4, 1e-6)
         else:
-            damping = max(8 * damping, 1.0)
-        trial, promise = _newton_step(theta, gradient, information, suited, damping), 0.0
+            damping, curvature = max(8 * damping, 1.0), information.copy()
+        trial, promise = _newton_step(theta, gradient, curvature, suited, damping), 0.0
         for k in range(p):
             promise += abs(gradient[k] * (trial[k] - theta[k]))
         if not promise > prior.tolerance:

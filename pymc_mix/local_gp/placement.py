@@ -23,35 +23,57 @@ def first_space(X: np.ndarray, lonlat: list[int]) -> Space:
     return Space(np.where(units > 0, units, 1.0), lonlat)
 
 
-def place(X: np.ndarray, space: Space, size: int, most: int | None = None) -> Experts:
-    """Cover the points with balls that hold `size` each, or start on that with at `most` balls.
+def _rounded(X: np.ndarray, space: Space) -> np.ndarray:
+    """Return coordinates in which a grid's ties are exact, whatever its units."""
+    return np.round(space.embed(X, X.min(0)) * _GRID) / _GRID
 
-    Points are visited at random, and each that is not yet in the core of a ball gets its own.
-    """
-    # Rounding breaks a grid's ties in the same way in any units.
-    points = np.round(space.embed(X, X.min(0)) * _GRID) / _GRID
-    tree, size = KDTree(points, 32, balanced_tree=False), min(size, len(X))
-    is_covered, chosen, radii = np.zeros(len(X), bool), [], []
-    core = len(X) if size == len(X) else int(_CORE * size)
-    for row in np.random.default_rng(0).permutation(len(X)).tolist():
-        if is_covered[row]:
-            continue
-        distances, rows = tree.query(points[row], range(1, size + 1))
-        if distances[core - 1] == distances[0]:  # a repeated location
-            rows = tree.query_ball_point(points[row], 0.0)
-            is_covered[rows] = True
-        is_covered[rows[:core]] = True
-        chosen.append(row)
-        radii.append(distances[-1])
-        if len(chosen) == most:
-            break
-    radius = np.array(radii)
+
+def shuffled(X: np.ndarray, space: Space) -> np.ndarray:
+    """Return the rows in an order that looks random, but follows from their positions alone."""
+    keys = np.full(len(X), len(X), np.uint64)
+    for column in (_rounded(X, space) * _GRID).astype(np.int64).view(np.uint64).T:
+        for _ in range(2):
+            keys = (keys ^ (keys >> 31) ^ column) * np.uint64(0x9E3779B97F4A7C15)
+    return np.argsort(keys)
+
+
+def _cover(
+    points: np.ndarray, order: np.ndarray, size: int, most: int | None
+) -> tuple[list[int], np.ndarray]:
+    """Visit points in order, and give a ball to each that is not yet in the core of one."""
+    tree, is_covered = KDTree(points, 32, balanced_tree=False), np.zeros(len(points), bool)
+    core = size if size == len(points) else int(_CORE * size)
+    chosen: list[int] = []
+    radii: list[float] = []
+    seen = 0
+    while seen < len(order) and (most is None or len(chosen) < most):
+        block = order[seen : (seen := seen + 16 + min(seen // 8, 2000))]
+        block = block[~is_covered[block]]
+        found = (x.reshape(-1, size) for x in tree.query(points[block], size))
+        for row, distances, rows in zip(block.tolist(), *found, strict=True):
+            if not is_covered[row]:
+                reach = distances[core - 1]
+                is_tied = reach == distances[-1]  # as at a repeated location
+                inside = (
+                    tree.query_ball_point(points[row], reach)
+                    if is_tied
+                    else rows[distances <= reach]
+                )
+                is_covered[inside] = is_covered[row] = True
+                chosen.append(row)
+                radii.append(distances[-1])
+    return chosen[:most], np.array(radii[:most])
+
+
+def place(X: np.ndarray, space: Space, size: int, most: int | None = None) -> Experts:
+    """Cover the points with balls that hold `size` each, or start on that with at `most` balls."""
+    size = min(size, len(X))
+    chosen, radius = _cover(_rounded(X, space), shuffled(X, space), size, most)
     if size == len(X):
         radius = 1.5 * radius + (radius == 0)
-    elif len(chosen) > 1:  # an expert at a repeated location must also see a neighbour
-        radius = np.maximum(
-            radius, KDTree(points[chosen]).query(points[chosen], 2)[0][:, 1] * (radius == 0)
-        )
+    elif len(chosen) > 1 and not radius.all():  # at a repeated location, take in a neighbour too
+        centres = _rounded(X, space)[chosen]
+        radius = np.where(radius > 0, radius, KDTree(centres).query(centres, 2)[0][:, 1])
     if space.lonlat:  # from chords to arcs, stopping short of the far side
         diameter = 2 * EARTH_RADIUS / space.units[space.lonlat[0]]
         arcs = diameter * np.arcsin(np.minimum(radius / diameter, 0.99))

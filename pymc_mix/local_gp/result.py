@@ -35,7 +35,8 @@ def _laplace_draws(
     information = np.nan_to_num(fits.information) * np.outer(free, free)
     precisions, axes = np.linalg.eigh(information)
     roots = axes * np.maximum(precisions, _WIDEST**-2)[:, None, :] ** -0.5
-    theta = np.einsum("epk,cdek->cdep", roots, rng.standard_normal((2, draws, *fits.theta.shape)))
+    theta = roots @ rng.standard_normal((*fits.theta.shape, 2 * draws))
+    theta = np.moveaxis(theta, 2, 0).reshape(2, draws, *fits.theta.shape)
     theta += fits.theta
     return np.clip(
         theta,

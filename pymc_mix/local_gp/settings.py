@@ -80,10 +80,8 @@ def read_data(X: Any, y: Any, sigma: Any) -> tuple[Data, Columns, np.ndarray, fl
 
 def read_bounds(bounds: Any, width: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the lower and upper bounds on theta, with NaN for none."""
-    limits, parts = (
-        np.full((2, width + 2), np.nan),
-        {"ls": slice(width), "eta": width, "sigma": width + 1},
-    )
+    limits = np.full((2, width + 2), np.nan)
+    parts: dict[str, Any] = {"ls": slice(width), "eta": width, "sigma": width + 1}
     if not isinstance(bounds or {}, Mapping) or set(bounds or {}) - set(parts):
         raise ValueError(
             "bounds must be a dict of (low, high) pairs for some of 'ls', 'eta' and 'sigma'."
@@ -94,7 +92,7 @@ def read_bounds(bounds: Any, width: int) -> tuple[np.ndarray, np.ndarray]:
                 end[parts[name]] = np.nan if value is None else value
         except (TypeError, ValueError):
             raise ValueError(
-                f"bounds[{name!r}] must be (low, high), each None, a number, or for ls one for each input."
+                f"bounds[{name!r}] must be (low, high): None, numbers, or for ls one an input."
             ) from None
     if (limits[0] < 0).any() or (limits[1] <= 0).any() or (limits[0] > limits[1]).any():
         raise ValueError("bounds must have 0 <= low <= high, with high above zero.")

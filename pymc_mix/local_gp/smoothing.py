@@ -8,7 +8,7 @@ _REACH, _BATCH = 7.0, 256  # standard deviations, and experts
 
 
 def smoothed(experts: Experts, theta: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Return the logs of Gaussian-weighted means of exp(theta). A time window serves as its own sd."""
+    """Return logs of Gaussian-weighted means of exp(theta). A time window is the sd along time."""
     works, out = np.flatnonzero(np.isfinite(theta[:, 0])), np.full_like(theta, np.nan)
     wide = experts if experts.window is None else experts._replace(window=_REACH * experts.window)
     finder, values = Finder(wide, experts.centres[works], _REACH * lengths), np.exp(theta[works])

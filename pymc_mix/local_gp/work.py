@@ -35,7 +35,7 @@ class Workers(NamedTuple):
         arguments: Callable[[Any], tuple],
         jobs: Sequence[Any],
     ) -> Iterator[tuple[int, Any]]:
-        """Yield each job's position and result as it finishes. Its arguments are made when it is due.
+        """Yield each job's position and result as it finishes, making its arguments when due.
 
         A job that the executor loses is run here instead.
         """
