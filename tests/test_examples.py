@@ -30,6 +30,7 @@ def test_notebook_runs(path):
         (["README.md", "docs/mixing.md", "docs/results.md"], "again", "predictions", 200),
         (["docs/bart.md"], "new", "predictions", 1),
         (["docs/emulation.md"], "averaged", "predictions", 100),
+        (["docs/local_gp.md"], "new", "predictions", 30),
         (["docs/inversion.md"], "idata", "posterior", 30),
     ],
 )
