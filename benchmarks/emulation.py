@@ -1,17 +1,13 @@
 """The outer-product emulator, beside scikit-learn's GP and pm.gp.MarginalKron."""
 
-import argparse
-import os
 import resource
-import tempfile
 import time
-import timeit
 import warnings
 
 import numpy as np
 import pandas as pd
 import pymc as pm
-from loky import ProcessPoolExecutor
+from parts import in_new_process, run_parts, time_compiled
 from simulators import HUMANITY, SIMULATORS, humanity
 
 import pymc_mix as mix
@@ -51,26 +47,6 @@ def accuracy():
                 scores.append([np.sqrt(np.mean(errors**2)), np.mean(errors < 1.96 * sd), took])
             rows[name, tool.__name__] = np.mean(scores, 0)
     return pd.DataFrame(rows, ["RMSE", "coverage", "s"]).T.sort_index()
-
-
-def in_new_process(function, *arguments):
-    """Run with an empty PyTensor cache."""
-    with tempfile.TemporaryDirectory() as cache:
-        env = {
-            "PYTENSOR_FLAGS": f"base_compiledir={cache}",
-            "PYTHONPATH": os.path.dirname(__file__),
-        }
-        with ProcessPoolExecutor(1, env=env) as pool:
-            return pool.submit(function, *arguments).result()
-
-
-def time_compiled(model):
-    start, point = time.perf_counter(), list(model.initial_point().values())
-    function = pm.compile(model.value_vars, [model.logp(), model.dlogp()])
-    function(*point)
-    compiled = time.perf_counter() - start
-    times = timeit.repeat(lambda: function(*point), number=5, repeat=9)
-    return {"cold compile s": compiled, "logp and gradient ms": 200 * np.median(times)}
 
 
 def with_outputs(count):
@@ -166,10 +142,5 @@ def calibration():
     return pd.DataFrame({case: calibration_coverage(*case, 100) for case in cases}).T
 
 
-PARTS = {part.__name__: part for part in [accuracy, density, sizes, calibration]}
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    for part in map(PARTS.get, parser.parse_args().parts):
-        print(f"\n{part.__doc__}:\n{part().to_string(float_format='{:.4g}'.format)}", flush=True)
+    run_parts(accuracy, density, sizes, calibration)

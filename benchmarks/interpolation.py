@@ -1,6 +1,5 @@
 """Local GP experts, beside GPBoost and scikit-learn."""
 
-import argparse
 import os
 import resource
 import time
@@ -11,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pymc as pm
-from emulation import in_new_process, time_compiled
 from fields import ripples, scores, terrain
+from parts import in_new_process, run_parts, time_compiled
 
 import pymc_mix as mix
 
@@ -109,10 +108,5 @@ def in_model():
     return pd.DataFrame({count: in_new_process(_in_model, count) for count in [2, 200]}).T
 
 
-PARTS = {part.__name__: part for part in [heights, one_expert, sizes, in_model]}
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    for part in map(PARTS.get, parser.parse_args().parts):
-        print(f"\n{part.__doc__}:\n{part().to_string(float_format='{:.4g}'.format)}", flush=True)
+    run_parts(heights, one_expert, sizes, in_model)

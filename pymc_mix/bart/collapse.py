@@ -13,7 +13,6 @@ from pymc_mix.bart.regression import (
     clear,
     commit,
     copy,
-    dot,
     draw_coefficients,
     evidence_of,
     extent,
@@ -22,6 +21,7 @@ from pymc_mix.bart.regression import (
 )
 from pymc_mix.bart.state import Sampler
 from pymc_mix.jit import kernel
+from pymc_mix.loops import dot
 
 
 @kernel

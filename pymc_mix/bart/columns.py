@@ -10,10 +10,11 @@ import numpy as np
 
 from pymc_mix.bart.contrasts import contrast, to_coordinates, to_leaves
 from pymc_mix.bart.gates import split_rows
-from pymc_mix.bart.regression import add_multiple, clear, dot
+from pymc_mix.bart.regression import add_multiple, clear
 from pymc_mix.bart.state import Rows, Sampler, Settings
 from pymc_mix.bart.tree import GAPS_RIGHT, LEAF, n_leaves
 from pymc_mix.jit import inner, kernel
+from pymc_mix.loops import dot
 
 INVALID = -1
 

@@ -19,11 +19,12 @@ from pymc_mix.bart.encoding import (
 )
 from pymc_mix.bart.evaluate import MAX_DEPTH, TOO_DEEP, forest_at
 from pymc_mix.bart.gates import split_rows
-from pymc_mix.bart.regression import copy, dot
+from pymc_mix.bart.regression import copy
 from pymc_mix.bart.stored import stored_forests, training_inputs
 from pymc_mix.bart.tree import LEAF
 from pymc_mix.inputs import as_count, as_floats, listing
 from pymc_mix.jit import kernel
+from pymc_mix.loops import dot
 from pymc_mix.results import thinned
 from pymc_mix.tables import Column, Table
 

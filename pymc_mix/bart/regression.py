@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pymc_mix.jit import inner, summing
+from pymc_mix.loops import dot
 
 LANES = 8
 """Loops run over whole multiples of this, padded with zeros, to stay in vector code."""
@@ -60,15 +61,6 @@ def extent(fit: Regression, count: int) -> int:
     A column is read alongside up to three later ones.
     """
     return fit.n + (count + 2 + LANES) // LANES * LANES
-
-
-@summing
-def dot(a: np.ndarray, b: np.ndarray, length: int) -> float:
-    """Return the dot product of the first `length` entries."""
-    total = 0.0
-    for i in range(length):
-        total += a[i] * b[i]
-    return total
 
 
 @inner

@@ -9,9 +9,10 @@ import math
 import numpy as np
 
 from pymc_mix.bart.moves import accepts
-from pymc_mix.bart.regression import add_multiple, dot
+from pymc_mix.bart.regression import add_multiple
 from pymc_mix.bart.state import Forest, Rows, Settings
 from pymc_mix.jit import inner, kernel
+from pymc_mix.loops import dot
 
 
 @inner

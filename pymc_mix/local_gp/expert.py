@@ -12,6 +12,7 @@ import numpy as np
 from pymc_mix.jit import kernel, summing
 from pymc_mix.local_gp.kernels import kernel_row
 from pymc_mix.local_gp.lapack import factor, invert, solve
+from pymc_mix.loops import dot
 
 _JITTER = 1e-11  # times eta²
 
@@ -43,15 +44,6 @@ class Factored(NamedTuple):
     residual: np.ndarray
     ones: np.ndarray  # of unit length, or zero if there is no mean
     mean_sd: float
-
-
-@summing
-def dot(a: np.ndarray, b: np.ndarray, n: int) -> float:
-    """Return the inner product of the first n entries."""
-    total = 0.0
-    for i in range(n):
-        total += a[i] * b[i]
-    return total
 
 
 @kernel

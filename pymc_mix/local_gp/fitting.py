@@ -141,6 +141,7 @@ def fit_field(
     data: Data, request: Request, workers: Workers, store: Store | None
 ) -> tuple[Field, Fits]:
     """Fit every expert."""
+    data = data.merged() if request.experts is None else data
     plan = store.plan if store and store.plan else make_plan(data, request)
     if store and not store.plan:
         store.begin(plan)

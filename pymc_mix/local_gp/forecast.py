@@ -11,13 +11,13 @@ from pymc_mix.local_gp.expert import (
     Factored,
     Model,
     Points,
-    dot,
     factored,
     in_length_scales,
     one_expert,
 )
 from pymc_mix.local_gp.kernels import kernel_row
 from pymc_mix.local_gp.lapack import invert, multiply
+from pymc_mix.loops import dot
 
 _CHUNK = 128
 _LEAST = 1e-13  # variance, over eta²; below this it is rounding

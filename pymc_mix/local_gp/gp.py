@@ -171,10 +171,11 @@ class LocalGP:
             given = () if experts is None else (*experts.space, *experts[1:])
             store = Store(store, fingerprint([*data, *given, *request[1:]]))
         field, fits = fit_field(data, request, workers, store)
+        field = field._replace(data=data)  # as given, with no repeats merged
         if (failed := np.isnan(fits.logp)).all():
             raise ValueError(
                 f"No expert could be fitted: each needs {LEAST_POINTS} points, and the fullest has "
-                f"{fits.n_points.max()}. Check that centers and radius are in X's units."
+                f"{fits.n_points.max()}. Add data, or check any centers and radius."
             )
         if (broken := np.flatnonzero(failed & (fits.n_points >= LEAST_POINTS))).size:
             warnings.warn(
@@ -228,6 +229,7 @@ class LocalGP:
         check_latitudes("X_new", X, field.experts.space.lonlat)
         draws = as_count("draws", draws, 0, MAX_VALUES // len(X))
         factor, extra = _noise_at(pred_noise, field, len(X))
+        field = field._replace(data=field.data.merged()) if field.size else field
         prediction = Prediction(field, X, self._glue or attrs["glue"], workers)
         noise = factor * prediction.noise + extra
         moments = {

@@ -3,11 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.spatial import KDTree
 
 from pymc_mix.local_gp.expert import Points
 
 EARTH_RADIUS = 6371.0  # km
+_MOST_REPEATS = 3
 _INCLUSIVE = 1 + 1e-9  # a point on a radius is inside, despite rounding
 
 
@@ -134,6 +136,28 @@ class Data(NamedTuple):
     def part(self, rows: np.ndarray) -> "Data":
         """Return some rows."""
         return Data(self.X[rows], self.y[rows], self.noise[rows])
+
+    def merged(self) -> "Data":
+        """Average the many measurements at any one location into a few, which loses no signal.
+
+        Otherwise one station could fill an expert. Keeping a few still shows the noise.
+        """
+        if len(pd.unique(self.X @ np.sqrt(np.arange(2, self.X.shape[1] + 2)))) == len(self.y):
+            return self  # a quick proof that no location repeats
+        order = np.lexsort((self.y, *self.X.T))
+        X, y, noise = self.part(order)
+        starts = np.flatnonzero(np.r_[True, np.diff(X, axis=0).any(1)])
+        counts = np.diff(starts, append=len(y))
+        if counts.max() <= _MOST_REPEATS:
+            return self
+        place = np.repeat(np.arange(len(starts)), counts)
+        # Groups must not depend on the values, or their scatter would not be the noise's.
+        dealt = np.lexsort((np.random.default_rng(0).random(len(y)), place))
+        groups = place[dealt] * _MOST_REPEATS + np.arange(len(y)) % _MOST_REPEATS
+        _, first, groups = np.unique(groups, return_index=True, return_inverse=True)
+        weights = 1 / np.maximum(noise[dealt], 1e-100)
+        total = np.bincount(groups, weights)
+        return Data(X[dealt[first]], np.bincount(groups, weights * y[dealt]) / total, 1 / total)
 
     def gather(self, near: Near) -> Points:
         """Return what some experts need, and nothing else."""

@@ -7,8 +7,9 @@ import numpy as np
 
 from pymc_mix.blas import one_thread
 from pymc_mix.jit import kernel
-from pymc_mix.local_gp.expert import Model, Points, derivatives, dot, factored, one_expert
+from pymc_mix.local_gp.expert import Model, Points, derivatives, factored, one_expert
 from pymc_mix.local_gp.lapack import factor, solve
+from pymc_mix.loops import dot
 
 LEAST_POINTS = 3
 _MOST_STEPS, _LONGEST_STEP, _SHORT_STEP = 200, 1.5, 0.5

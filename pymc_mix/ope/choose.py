@@ -59,6 +59,10 @@ def _places(locations: Any, Y: np.ndarray, run_variance: float) -> Places:
             f"output_locations has {len(points)} rows, but Y has {Y.shape[1]} outputs; give one "
             "location for each."
         )
+    if not np.ptp(points, axis=0).any():
+        raise ValueError(
+            "output_locations are all the same, so nothing lies between; leave them out."
+        )
     curves = (Y - Y.mean(1, keepdims=True)).T
     _, kernel, settings = _fitted(points, curves / (np.abs(curves).max() or 1), is_plain=True)
     some = slice(None, None, -(-len(points) // (4 * _SEARCHED[0])))

@@ -10,24 +10,14 @@ import math
 
 import numpy as np
 
-from pymc_mix.jit import inner, kernel, summing
+from pymc_mix.jit import inner, kernel
+from pymc_mix.loops import dot
 from pymc_mix.steps.guide import Guide
 
 
-@summing
-def _along(directions: np.ndarray, k: int, v: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(v)):
-        total += directions[k, i] * v[i]
-    return total
-
-
-@summing
+@inner
 def _half_square(v: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(v)):
-        total += v[i] * v[i]
-    return total / 2
+    return dot(v, v, len(v)) / 2
 
 
 @inner
@@ -37,7 +27,7 @@ def _weigh(
     """Return log(prior / reference) at z, and its squared distance along the directions."""
     log_ratio, distance = 2 * (_half_square(offset) - _half_square(z)), 0.0
     for k in range(len(sd)):
-        part = _along(directions, k, offset) ** 2
+        part = dot(directions[k], offset, len(offset)) ** 2
         log_ratio, distance = log_ratio - part, distance + part / sd[k] ** 2
     tails = (degrees + len(sd)) * math.log1p(distance / degrees) if degrees else distance
     return (log_ratio + tails) / 2, distance
@@ -66,7 +56,7 @@ def rotate(
     before, distance = _weigh(z, offset, directions, sd, degrees)
     width = math.sqrt((degrees + distance) / chi2) if degrees else 1.0
     for k in range(len(sd)):
-        change = (width * sd[k] - 1) * _along(directions, k, noise)
+        change = (width * sd[k] - 1) * dot(directions[k], noise, len(noise))
         for i in range(size):
             noise[i] += change * directions[k, i]
     for i in range(size):
@@ -80,13 +70,13 @@ def _push(guide: Guide, u: np.ndarray, v: np.ndarray, time: float, work: np.ndar
     """Add `time` times the guide's gradient at u to v, and return the guide's value."""
     a, pull, bent, size, value = work[0], work[1], work[2], len(guide.origin), 0.0
     for i in range(size):
-        a[i] = guide.origin[i] + _along(guide.rows, i, u)
+        a[i] = guide.origin[i] + dot(guide.rows[i], u, len(u))
         pull[i] = guide.bend[i] * a[i] - guide.slope[i]
         value += (guide.bend[i] * a[i] / 2 - guide.slope[i]) * a[i]
     for k in range(len(guide.constant)):
         residual = guide.constant[k]
         for i in range(size):
-            bent[i] = _along(guide.quadratic, k * size + i, a)
+            bent[i] = dot(guide.quadratic[k * size + i], a, len(a))
             residual += (guide.linear[k, i] + bent[i]) * a[i]
         for i in range(size):
             pull[i] -= residual * (guide.linear[k, i] + 2 * bent[i])

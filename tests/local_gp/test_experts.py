@@ -209,6 +209,18 @@ def test_gaps_repeats_flat_patches_and_empty_experts():
     np.testing.assert_array_equal(moments(first, GRID), moments(second, GRID))
 
 
+def test_stations_that_are_measured_often():
+    rng, field = np.random.default_rng(0), lambda X: np.sin(5 * X[:, 0] + 3 * X[:, 1])
+    X, new = np.repeat(rng.uniform(size=(40, 2)), 150, 0), rng.uniform(size=(500, 2))
+    idata = GP.fit(X, rng.normal(field(X), 0.1))
+    score = scores(*moments(idata, new), field(new))
+    assert score["RMSE"] < 0.05
+    assert score["coverage"] > 0.85
+    assert np.sqrt(np.median(moments(idata, new, pred_noise=True)[1])) == pytest.approx(
+        0.1, rel=0.3
+    )
+
+
 def test_an_expert_that_fails_is_reported():
     class Spoiling(ThreadPoolExecutor):
         def submit(self, function, model, points, prior):
