@@ -3,15 +3,28 @@
 from typing import Any
 
 import numpy as np
+from pymc.step_methods.state import DataClassState, WithSamplingState, dataclass_state
 
 _WIDEST = 1e100
 
 
-class StepSizes:
+@dataclass_state
+class StepSizesState(DataClassState):
+    """What `StepSizes` have learned."""
+
+    sizes: np.ndarray
+    _log_average: np.ndarray
+    _turns: np.ndarray
+    _was_high: np.ndarray
+
+
+class StepSizes(WithSamplingState):
     """Stochastic approximation on the log scale, with Kesten's (1958) gain.
 
     The gain falls only once outcomes alternate, so a size far off is corrected quickly.
     """
+
+    _state_class = StepSizesState
 
     def __init__(self, sizes: Any, acceptance: float, largest: float = _WIDEST) -> None:
         self.sizes = np.array(sizes, float, ndmin=1)

@@ -23,6 +23,7 @@ def test_notebook_runs(path):
     assert "RMSE" in "".join(output.get("text", "") for output in outputs)
 
 
+@pytest.mark.filterwarnings("ignore:Numba will use object mode")  # as it must, for wrap_py
 @pytest.mark.filterwarnings("ignore:Not converged")  # R-hat passes 1.01 by chance now and then
 @pytest.mark.parametrize(
     ("pages", "result", "group", "size"),

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from pymc.step_methods.state import DataClassState, WithSamplingState, dataclass_state
 
-from pymc_mix.step_sizes import StepSizes
+from pymc_mix.step_sizes import StepSizes, StepSizesState
 
 _FIRST_WINDOW = 50
 _DEGREES = 5.0
@@ -17,7 +17,7 @@ _NUDGE_ACCEPTANCE = 0.44
 class ProposalState(DataClassState):
     """What a `Proposal` has learned."""
 
-    nudges: StepSizes
+    nudges: StepSizesState
     centre: np.ndarray
     root: np.ndarray
     inverse_root: np.ndarray

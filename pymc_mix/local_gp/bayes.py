@@ -63,17 +63,13 @@ class Conditioned(NamedTuple):
 
     def _drawing(self, X: np.ndarray, is_prior: bool, noise: Any) -> Any:
         """Return a function that makes the graph of a draw at X. `noise` multiplies sigma²."""
-        field, method, counts = (
-            self.field,
-            self.method,
-            Finder(self.field.experts, self.field.data.X, self.field.experts.radius).counts(),
-        )
+        field = self.field
+        method = self.method
+        counts = Finder(self.field.experts, self.field.data.X, self.field.experts.radius).counts()
 
         def draw(seed: np.ndarray, thetas: np.ndarray, offset: np.ndarray) -> np.ndarray:
-            rng, thetas = (
-                np.random.default_rng(int(seed)),
-                np.where(counts[:, None] > 0, thetas, np.nan),
-            )
+            rng = np.random.default_rng(int(seed))
+            thetas = np.where(counts[:, None] > 0, thetas, np.nan)
             given = field._replace(data=field.data._replace(y=field.data.y - offset), theta=thetas)
             prediction = Prediction(given, X, method, Workers(), is_prior)
             return rng.normal(prediction.draw(1, rng)[0], np.sqrt(noise * prediction.noise))

@@ -91,10 +91,8 @@ def _pilot(
     data: Data, experts: Experts, request: Request, families: Any
 ) -> tuple[int, np.ndarray | None]:
     """Return the family that suits some experts best, and their typical hyperparameters."""
-    finder, prior = (
-        Finder(experts, data.X, experts.radius),
-        _prior(data, request.low, request.high, None),
-    )
+    finder = Finder(experts, data.X, experts.radius)
+    prior = _prior(data, request.low, request.high, None)
     usable = np.flatnonzero(checked_counts(finder) >= LEAST_POINTS)
     if not len(usable):
         return families[0], None
@@ -166,10 +164,8 @@ def coarser(field: Field, log_sigma: float, X: np.ndarray) -> Field | None:
     if field.size is None or n <= field.size:
         return None
     data = field.data.part(shuffled(field.data.X, field.experts.space)[: max(n // 4, field.size)])
-    experts, fixed = (
-        place(data.X, field.experts.space, field.size),
-        np.r_[np.full(d + 1, np.nan), log_sigma],
-    )
+    experts = place(data.X, field.experts.space, field.size)
+    fixed = np.r_[np.full(d + 1, np.nan), log_sigma]
     needed = np.flatnonzero(Finder(experts, X, experts.reach).counts())
     fits = fit_all(data, experts, field.model, _prior(data, fixed, fixed, None), Workers(), needed)
     return field._replace(data=data, experts=experts, theta=fits.theta)

@@ -112,11 +112,9 @@ def glue(
     >>> glued["mu"].item(), glued["variance"].item()
     (2.0, 2.0)
     """
-    points, centers, method = (
-        as_matrix("points", points),
-        as_matrix("centers", centers),
-        checked_method("method", method),
-    )
+    points = as_matrix("points", points)
+    centers = as_matrix("centers", centers)
+    method = checked_method("method", method)
     mu, variance = (
         np.atleast_2d(as_floats(n, x, gaps=True)) for n, x in [("mu", mu), ("variance", variance)]
     )

@@ -155,10 +155,8 @@ class LocalGP:
         """
         if method not in ("map", "ml"):
             raise ValueError(f"method must be 'map' or 'ml', not {method!r}.")
-        workers, draws = (
-            Workers(as_executor(executor), progressbar),
-            as_count("draws", draws, 0, 100_000),
-        )
+        workers = Workers(as_executor(executor), progressbar)
+        draws = as_count("draws", draws, 0, 100_000)
         data, columns, kept, level = read_data(X, y, sigma)
         experts, lonlat = self._arrangement.resolve(data.X, columns)
         low, high = read_bounds(bounds, columns.width)

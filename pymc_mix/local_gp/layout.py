@@ -15,10 +15,8 @@ _INCLUSIVE = 1 + 1e-9  # a point on a radius is inside, despite rounding
 
 def _directions(degrees: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the unit vectors up, east and north at (longitude, latitude) rows."""
-    (sin_lon, sin_lat), (cos_lon, cos_lat) = (
-        np.sin(np.radians(degrees.T)),
-        np.cos(np.radians(degrees.T)),
-    )
+    (sin_lon, sin_lat) = np.sin(np.radians(degrees.T))
+    (cos_lon, cos_lat) = np.cos(np.radians(degrees.T))
     return (
         np.column_stack([cos_lat * cos_lon, cos_lat * sin_lon, sin_lat]),
         np.column_stack([-sin_lon, cos_lon, np.zeros(len(degrees))]),
@@ -117,12 +115,10 @@ class Finder:
             in_time = np.abs(local[:, experts.time]) / experts.window[at][owners]
             closeness = np.vstack([closeness, in_time])
         if not (kept := closeness.max(0, initial=0) <= _INCLUSIVE).all():
-            rows, owners, local, closeness = (
-                rows[kept],
-                owners[kept],
-                local[kept],
-                closeness[:, kept],
-            )
+            rows = rows[kept]
+            owners = owners[kept]
+            local = local[kept]
+            closeness = closeness[:, kept]
         return Near(rows, owners, local, np.searchsorted(owners, np.arange(len(at) + 1)), closeness)
 
 

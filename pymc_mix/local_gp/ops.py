@@ -32,12 +32,10 @@ def _weighted_sum(
     weights: np.ndarray,
 ) -> tuple[float, np.ndarray, np.ndarray]:
     points, p = Points(X, y[rows], noise[rows], ends), thetas.shape[1]
-    logp, in_thetas, in_y, information = (
-        0.0,
-        np.zeros(thetas.shape),
-        np.zeros(len(y)),
-        np.empty((p, p)),
-    )
+    logp = 0.0
+    in_thetas = np.zeros(thetas.shape)
+    in_y = np.zeros(len(y))
+    information = np.empty((p, p))
     for e in range(len(thetas)):
         data, n = one_expert(points, e), ends[e + 1] - ends[e]
         if n == 0:

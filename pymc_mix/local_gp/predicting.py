@@ -32,33 +32,24 @@ def _level(
     is_prior: bool,
 ) -> _Level:
     experts, open_rows = field.experts, np.flatnonzero(unclaimed)
-    finder, targets = (
-        Finder(experts, field.data.X, experts.radius),
-        Finder(experts, X[open_rows], experts.reach),
-    )
+    finder = Finder(experts, field.data.X, experts.radius)
+    targets = Finder(experts, X[open_rows], experts.reach)
     needed = np.flatnonzero(np.isfinite(field.theta[:, 0]) & (targets.counts() > 0))
     jobs, found = batches(needed, finder.counts()[needed]), {}
 
     def arguments(at: np.ndarray) -> tuple:
         near = targets.near(at)
         found[at[0]] = open_rows[near.rows], taper(method, near, experts, at), at[near.owners]
-        return (
-            field.model,
-            field.data.gather(finder.near(at)),
-            field.theta[at],
-            near.local,
-            near.ends,
-        )
+        points = field.data.gather(finder.near(at))
+        return field.model, points, field.theta[at], near.local, near.ends
 
     results = dict(workers.map("Predicting", predict_experts, arguments, jobs))
     parts = [(*found.pop(at[0]), *results.pop(i)) for i, at in enumerate(jobs)]
     empty = np.zeros(0, int), np.zeros(0), np.zeros(0, int), np.zeros(0), np.zeros(0)
     rows, tapers, owners, mu, variance = map(np.concatenate, zip(empty, *parts, strict=True))
     if is_prior:
-        mu, variance = (
-            np.full(len(mu), field.data.y.mean() * field.model.has_mean),
-            np.exp(2 * field.theta[owners, -2]),
-        )
+        mu = np.full(len(mu), field.data.y.mean() * field.model.has_mean)
+        variance = np.exp(2 * field.theta[owners, -2])
     pairs = Pairs(rows, tapers, mu, variance)
     if not (works := np.isfinite(mu + variance)).all():
         pairs, owners = Pairs(*(part[works] for part in pairs)), owners[works]

@@ -13,12 +13,12 @@ from rich.progress import Progress
 from pymc_mix.blas import one_thread
 
 _MOST_WAITING = 256
-_QUICK = 2e8  # cost of a batch, as the sum of its experts' cubed sizes
+_BATCH_COST = 5e7  # the sum of its experts' cubed sizes
 
 
 def batches(at: np.ndarray, counts: np.ndarray) -> list[np.ndarray]:
     """Split some experts into batches that each take a moment."""
-    cost = np.cumsum(np.maximum(counts, 100.0) ** 3) // (_QUICK / 4)
+    cost = np.cumsum(np.maximum(counts, 100.0) ** 3) // _BATCH_COST
     return np.split(at, np.flatnonzero(np.diff(cost)) + 1) if len(at) else []
 
 

@@ -99,6 +99,8 @@ class Measured(NamedTuple):
         cls, fit: Fit, observed: Any, outputs: Any, sigma: Any, discrepancy: Any, offset: Any
     ) -> "Measured":
         """Check what a user gave, match it by name, and leave out what was not measured."""
+        if not is_symbolic(observed) and np.ndim(observed) == 2 and len(observed) == 1:
+            observed = getattr(observed, "iloc", observed)[0]  # keeping its columns' names
         labels, names = fit.outputs.labels, labels_of(observed, 0)
         at = fit.outputs.positions(outputs)
         if names is not None and outputs is None and np.ndim(observed) == 1:
@@ -124,13 +126,13 @@ class Measured(NamedTuple):
             observed = np.atleast_1d(
                 as_floats("observed", aligned("observed", observed), gaps=True)
             )
-            if observed.shape not in [(size,), (1, size)] or np.isnan(observed).all():
+            if observed.shape != (size,) or np.isnan(observed).all():
                 raise ValueError(
                     f"observed has shape {observed.shape}, but needs ({size},), not all NaN. Name "
                     "the measured outputs in outputs=, and average any repeated measurements."
                 )
             kept = np.flatnonzero(~np.isnan(observed))
-            observed = observed.ravel()[kept]
+            observed = observed[kept]
         if len(kept) > MAX_DENSE:
             raise ValueError(
                 f"Calibration takes up to {MAX_DENSE:,} outputs; choose some in outputs=."
@@ -167,11 +169,8 @@ def likelihood(fit: Fit, name: str, theta: Any, measured: Measured, dims: Any) -
     terms, (at, observed, sigma, discrepancy, offset) = _terms(fit, theta), measured
     if terms.features.type.shape[0] != 1 and not terms.is_one_run:
         raise ValueError("likelihood takes one run's inputs as theta; for several, use moments.")
-    W, Gs, table = (
-        fit.outputs.covariance.part(at).matrix(),
-        fit.outputs.regressors[at],
-        terms.table[:, at],
-    )
+    W, Gs = fit.outputs.covariance.part(at).matrix(), fit.outputs.regressors[at]
+    table = terms.table[:, at]
     reach = [] if terms.reach is None else [terms.reach[0]]
     if sigma.type.shape == (1,) and discrepancy is None:
         noise, level = None, check_parameters(sigma**2, sigma > 0, msg="sigma > 0")
@@ -180,10 +179,9 @@ def likelihood(fit: Fit, name: str, theta: Any, measured: Measured, dims: Any) -
         noise += 0 if discrepancy is None else discrepancy
     else:
         covariance = terms.left[0] * as_table(W) + pt.diag(sigma**2 * np.ones(len(at)))
-        for extra in [(Gs @ r) @ (Gs @ r).T for r in reach] + [discrepancy] * (
-            discrepancy is not None
-        ):
-            covariance += extra
+        for r in reach:
+            covariance += (Gs @ r) @ (Gs @ r).T
+        covariance += 0 if discrepancy is None else discrepancy
         mu = terms.features[0] @ as_table(table) + (0 if offset is None else offset)
         return pm.MvNormal(name, mu, covariance, observed=observed, dims=dims)
     lengths, turn = eigh(W, noise)
@@ -193,7 +191,6 @@ def likelihood(fit: Fit, name: str, theta: Any, measured: Measured, dims: Any) -
         centre += (offset * np.ones(len(at))) @ as_table(turn)
     variances = terms.left[0] * np.maximum(lengths, 0) + level
     back, turned_Gs = as_table(turn.T if noise is None else turn.T @ noise), turn.T @ Gs
-
     turn_table, Gs_table = as_table(turn), as_table(turned_Gs)
 
     def draw(centre: Any, variances: Any, back: Any, *rest: Any) -> Variable:

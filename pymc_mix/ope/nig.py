@@ -35,10 +35,8 @@ class NIG:
         self._shape = m.shape if m.ndim == 2 and 1 not in m.shape else None
         if m.ndim > 2:
             raise ValueError(f"m has shape {m.shape}; give a vector or a matrix.")
-        self.m, self.spread = (
-            m.ravel("F"),
-            V if isinstance(V, Covariance) else as_covariance("V", V),
-        )
+        self.m = m.ravel("F")
+        self.spread = V if isinstance(V, Covariance) else as_covariance("V", V)
         self.m.flags.writeable = False
         if not self.m.size or self.m.size % len(self.spread.root):
             raise ValueError(

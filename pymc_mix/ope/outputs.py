@@ -156,8 +156,8 @@ class Outputs(NamedTuple):
                 "through from_runs or with functions for its output side."
             )
         functions, new = places.functions, places.read("output_locations", locations)
-        if hasattr(new, "__len__") and len(new) > MAX_DENSE:
-            raise ValueError(f"Predict at up to {MAX_DENSE:,} output_locations at a time.")
+        if max(self.size, len(new) if hasattr(new, "__len__") else 0) > MAX_DENSE:
+            raise ValueError(f"output_locations takes up to {MAX_DENSE:,} outputs, old or new.")
         prior = functions.within(new, None)
         known = Dense(functions.within(places.points, self.size))
         white = known.whiten(functions.between(new, places.points, (len(prior), self.size)))

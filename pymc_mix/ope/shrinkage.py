@@ -41,9 +41,7 @@ def output_covariance(white: np.ndarray, errors: np.ndarray, scales: np.ndarray)
     least = floor**_TEMPERING
     shared = ((1 - floor) * lengths**2 + floor) ** _TEMPERING - least
     shared = axes[shared > 0.01 * least].T * np.sqrt(shared[shared > 0.01 * least])
-    root, units = (
-        np.zeros((len(scales), shared.shape[1])),
-        scales[live] / np.sqrt(np.sum(shared**2, 1) + least),
-    )
+    root = np.zeros((len(scales), shared.shape[1]))
+    units = scales[live] / np.sqrt(np.sum(shared**2, 1) + least)
     root[live], floors[live] = shared * units[:, None], least * units**2
     return LowRank(root, floors)

@@ -126,10 +126,8 @@ class Heat1D:
             source = source * table.sum(1) if source.type.shape[-1] == 1 else source @ modes.T
             readings = modes if self._reads_nodes else as_table(self._read(table))
             return evolve(g @ modes.T, source, rates, steps) @ readings
-        k, source = (
-            k * as_table(np.ones(self.n_nodes + 1)),
-            source * as_table(np.ones(self.n_nodes)),
-        )
+        k = k * as_table(np.ones(self.n_nodes + 1))
+        source = source * as_table(np.ones(self.n_nodes))
         steps = pt.constant(0, dtype="int64") if steps is None else steps[..., 0]
         return self._read(Blockwise(Diffuse())(g, source, k, steps))
 

@@ -100,10 +100,8 @@ def plot_hyperparameters(idata: xr.DataTree, *, ax: Any = None) -> np.ndarray:
     works = np.isfinite(field.theta[:, 0])
     inputs = _inputs(field.experts.centres[works], columns.names, _shown(field))
     names = _inputs(field.data.X[:1], columns.names, list(range(columns.width))).names
-    axes, titles = (
-        panels(ax, columns.width + 2),
-        [*(f"ls: {name}" for name in names), "eta", "sigma"],
-    )
+    axes = panels(ax, columns.width + 2)
+    titles = [*(f"ls: {name}" for name in names), "eta", "sigma"]
     for panel, values, title in zip(axes, np.exp(field.theta[works]).T, titles, strict=True):
         is_wide = values.max() > 5 * values.min()
         if len(inputs.names) == 1:

@@ -15,7 +15,7 @@ from pymc_mix.steps.reference import Reference, matching
 _OVERSHOOT = 2 * math.pi / 3  # a correlation of -1/2: means gain 3 times, variances lose 40%
 _REVIEWS = (0, 0.05, 0.15, 0.4, 0.65, 0.9)  # shares of the tuning
 _EXACT, _CLOSE, _GOOD = 0.995, 0.9, 0.75  # mean acceptance
-_CAUTIOUS_DEGREES = 2.0
+_CAUTIOUS_DEGREES, _FURTHEST = 2.0, 8.0  # the latter in prior standard deviations
 _MOST_PARTS, _DIVERGED = 100, 50.0
 
 
@@ -51,8 +51,7 @@ class InformedCrankNicolson(CrankNicolson):
         if tuning:
             self._take_stock(target, rng)
         if self._caution and rng.random() < self._caution:
-            angle = math.pi / 2 * min(self._angle / 4, 0.2) ** rng.random()
-            return self._try(self._rotated(angle, _CAUTIOUS_DEGREES, rng), target, rng)
+            return self._try(self._cautious(rng), target, rng)
         if self._guide is None:
             chance = self._try(self._rotated(self._angle, self._degrees, rng), target, rng)
         else:
@@ -71,6 +70,13 @@ class InformedCrankNicolson(CrankNicolson):
             self._turn_by(min(np.quantile(angles, 0.7), self._widest))
             self._allow_for(chances.mean())
         self._outcomes, self._draws = [], []
+
+    def _cautious(self, rng: np.random.Generator) -> Proposal:
+        angle = math.pi / 2 * min(self._angle / 4, 0.2) ** rng.random()
+        z, log_ratio = self._rotated(angle, _CAUTIOUS_DEGREES, rng)
+        # Spare the solver absurd inputs. Refusing both ways keeps the chain exact.
+        is_near = np.abs(np.array([z, self._z]) - self._centre).max() < _FURTHEST
+        return z, log_ratio if is_near else -math.inf
 
     def _guided(self, guide: Guide, rng: np.random.Generator, tuning: bool) -> Proposal:
         u, v = self._fit.stretch(self._z - self._centre, 0.5), rng.standard_normal(len(self.x))

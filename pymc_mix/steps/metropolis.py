@@ -63,10 +63,10 @@ class MH(_RandomWalk):
     --------
     >>> import pymc as pm, pymc_mix as mix
     >>> with pm.Model():
-    ...     x = pm.Gamma("x", mu=[1, 100], sigma=[0.1, 1])
+    ...     x = pm.Gamma("x", alpha=[100, 10_000], beta=100)
     ...     idata = pm.sample(step=mix.MH([x]), chains=1, random_seed=1, quiet=True)
-    >>> idata.posterior["x"].mean(["chain", "draw"]).values.round()
-    array([  1., 100.])
+    >>> idata.posterior["x"].mean(["chain", "draw"]).values.round().tolist()
+    [1.0, 100.0]
     """
 
     name = "mh"
@@ -92,10 +92,10 @@ class CWMH(_RandomWalk):
     --------
     >>> import pymc as pm, pymc_mix as mix
     >>> with pm.Model():
-    ...     x = pm.Gamma("x", mu=[1, 100], sigma=[0.1, 1])
+    ...     x = pm.Gamma("x", alpha=[100, 10_000], beta=100)
     ...     idata = pm.sample(step=mix.CWMH([x]), chains=1, random_seed=1, quiet=True)
-    >>> idata.posterior["x"].mean(["chain", "draw"]).values.round()
-    array([  1., 100.])
+    >>> idata.posterior["x"].mean(["chain", "draw"]).values.round().tolist()
+    [1.0, 100.0]
     """
 
     name = "cwmh"

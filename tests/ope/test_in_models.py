@@ -192,7 +192,11 @@ def test_measurements_and_inputs_are_matched_by_name():
     with pm.Model() as model:
         z, sigma = pd.Series(Z, list("abcd")), pd.Series(NOISE, list("abcd"))
         fitted.likelihood(
-            "named", {"v": 0.3, "u": 0.4}, sigma, observed=z[["d", "b"]], discrepancy=kernel
+            "named",
+            {"v": 0.3, "u": 0.4},
+            sigma,
+            observed=z[["d", "b"]].to_frame().T,
+            discrepancy=kernel,
         )
         bias = value(kernel(CASE.S[[1, 3], None]))
         fitted.likelihood(
