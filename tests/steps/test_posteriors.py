@@ -259,7 +259,7 @@ def test_transformed_variables_in_any_units(step):
 )
 def test_default_pcn_without_gradients_agrees_with_nuts(name):
     problem = nonlinear(name, seed=5)
-    with problem.model():
+    with problem.model(), np.errstate(over="ignore"):  # NUTS's first steps are huge
         nuts = columns(run(pm.NUTS(target_accept=0.9), 3000), "x")
     with problem.without_gradient().model():
         idata = pm.sample(step=mix.PCN(), random_seed=1, quiet=True)
