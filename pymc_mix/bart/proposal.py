@@ -62,9 +62,8 @@ class Proposal(WithSamplingState):
             self.nudges.learn(accepted, self._nudged)
         self.seen.append(x)
         if len(self.seen) == self.window:
-            floor = np.diag(self.nudges.sizes**2) / (
-                4 * self.window
-            )  # in case some number never moved
+            # A floor, in case some number never moved.
+            floor = np.diag(self.nudges.sizes**2) / (4 * self.window)
             self.root = np.linalg.cholesky(np.cov(self.seen, rowvar=False) + floor)
             self.inverse_root = np.linalg.inv(self.root)
             self.centre = np.mean(self.seen, axis=0)

@@ -97,19 +97,19 @@ def _pilot(
     if not len(usable):
         return families[0], None
     points = data.gather(finder.near(np.random.default_rng(0).permutation(usable)[:_PILOTS]))
-    fits = [np.empty(0)] * len(families)
-    for i, table in Workers().map(
-        "", fit_experts, lambda f: (Model(f, request.has_mean), points, prior), families
-    ):
-        fits[i] = table
-    p = len(prior.centre)
-    heights = np.array([Fits.of(table, p).height for table in fits])
+
+    def arguments(family: int) -> tuple:
+        return Model(family, request.has_mean), points, prior
+
+    tables = dict(Workers().map("", fit_experts, arguments, families))
+    fits = [Fits.of(tables[i], len(prior.centre)) for i in range(len(families))]
+    heights = np.array([fit.height for fit in fits])
     if not (works := np.isfinite(heights).all(0)).any():
         return families[0], None
     # No one expert, such as a flat patch, may decide alone.
     losses = np.minimum(heights[:, works].max(0) - heights[:, works], 10)
     best = int(losses.sum(1).argmin())
-    return families[best], np.median(Fits.of(fits[best], p).theta[works], axis=0)
+    return families[best], np.median(fits[best].theta[works], axis=0)
 
 
 def make_plan(data: Data, request: Request) -> dict[str, Any]:

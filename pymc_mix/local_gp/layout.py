@@ -15,8 +15,8 @@ _INCLUSIVE = 1 + 1e-9  # a point on a radius is inside, despite rounding
 
 def _directions(degrees: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the unit vectors up, east and north at (longitude, latitude) rows."""
-    (sin_lon, sin_lat) = np.sin(np.radians(degrees.T))
-    (cos_lon, cos_lat) = np.cos(np.radians(degrees.T))
+    angles = np.radians(degrees.T)
+    (sin_lon, sin_lat), (cos_lon, cos_lat) = np.sin(angles), np.cos(angles)
     return (
         np.column_stack([cos_lat * cos_lon, cos_lat * sin_lon, sin_lat]),
         np.column_stack([-sin_lon, cos_lon, np.zeros(len(degrees))]),

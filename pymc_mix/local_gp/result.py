@@ -120,8 +120,7 @@ def read(result: Any) -> tuple[Field, Columns, dict[str, Any]]:
         layout["time"],
         arrays.get("window"),
     )
-    with np.errstate(divide="ignore"):  # a known sigma may be zero
-        theta = np.log(np.column_stack([arrays["ls"], arrays["eta"], arrays["sigma"]]))
+    theta = np.log(np.column_stack([arrays["ls"], arrays["eta"], arrays["sigma"]]))
     theta[arrays["failed"]] = np.nan
     model = Model(FAMILIES.index(attrs["kernel"]), attrs["mean"] == "constant")
     field = Field(

@@ -152,9 +152,7 @@ class Arrangement(NamedTuple):
         if self.time is not None:
             time = _column("time", self.time, columns)
             units[time] = np.inf
-        radius, reach = (
-            self.radius[: len(centres)],
-            self.reach[: len(centres)],
-        )  # a vector may be one centre
+        # A vector of centres may turn out to be one centre.
+        radius, reach = self.radius[: len(centres)], self.reach[: len(centres)]
         window = None if self.window is None else self.window[: len(centres)]
         return Experts(Space(units, lonlat), centres, radius, reach, time, window), lonlat

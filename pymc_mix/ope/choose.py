@@ -83,9 +83,8 @@ def choose(R: Any, Y: Any, locations: Any) -> tuple[Fit, xr.Dataset]:
         raise ValueError(f"from_runs takes at most {MAX_DENSE:,} runs of {MAX_INPUTS} inputs.")
     # A repeated run would pass for a perfect prediction.
     both = np.hstack([R, Y[:, :: -(-Y.shape[1] // _SEARCHED[1])]])
-    cells = np.round(
-        (both - both.min(0)) / np.maximum(_spread(both), 1e-300) * (_spread(both) > 0), 5
-    )
+    spread = _spread(both)
+    cells = np.round((both - both.min(0)) / np.maximum(spread, 1e-300) * (spread > 0), 5)
     distinct = np.unique(cells, axis=0, return_index=True)[1]
     R, Y, live = R[distinct], Y[distinct], _spread(Y) > 0
     if len(R) < 3:
