@@ -6,7 +6,7 @@ PYTHON ?= $(shell for p in python3 python3.12 python3.13 python3.14 python; do \
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null && echo $$p && break; done)
 NEED_PYTHON = $(if $(PYTHON),,$(error pymc-mix needs Python 3.12 or newer; install it or pass PYTHON=/path/to/python))
 
-.PHONY: setup demo test test-slow lint notebooks bench taweret cuqipy
+.PHONY: setup demo test test-slow lint notebooks docs bench taweret cuqipy
 
 setup: .venv/installed
 
@@ -32,6 +32,15 @@ lint: setup
 
 notebooks: setup
 	$(BIN)/jupyter execute --inplace examples/*.ipynb
+
+# From scratch each time: Sphinx does not repeat the warnings of pages that have not changed.
+docs: .venv/installed-docs
+	rm -rf build/docs build/doctrees build/jupyter_execute
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs --doctree-dir build/doctrees . build/docs
+
+.venv/installed-docs: .venv/installed
+	$(BIN)/python -m pip install --quiet --editable '.[docs]'
+	@touch $@
 
 bench: setup
 	$(BIN)/python -m pip install --quiet --editable '.[bench]'
