@@ -1,47 +1,60 @@
 """How the package's hot loops are compiled and cached."""
 
+import inspect
 import zlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
 import numba
 import numpy as np
 
-SOURCE_VERSION = zlib.crc32(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-)
-"""Changes with any source file. Numba and PyTensor do not notice that a callee has changed."""
-
-_INNER = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+from pymc_mix.linking import link_into_callers
 
 
-def _compile[F: Callable[..., Any]](function: F, **options: Any) -> F:
-    function.__qualname__ += f"_{SOURCE_VERSION:x}"  # names the cache file
-    njit = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
-    return cast(F, njit(function))
+@cache
+def _checksum(folder: Path) -> int:
+    shared = [Path(__file__).with_name(f"{name}.py") for name in ("jit", "linking", "loops", "ops")]
+    return zlib.crc32(b"".join(p.read_bytes() for p in [*sorted(folder.glob("*.py")), *shared]))
+
+
+def source_version(definition: Any) -> int:
+    """Return a checksum of the code that a function or a class can reach from its package.
+
+    Neither numba's cache nor PyTensor's notices that a callee has changed.
+    """
+    return _checksum(Path(inspect.getfile(definition)).parent)
 
 
 def kernel[F: Callable[..., Any]](function: F) -> F:
-    """Compile a function that Python calls, or that allocates."""
-    return _compile(function, _nrt=True, fastmath=False)
+    """Compile and cache a function that Python calls."""
+    function.__qualname__ += f"_{source_version(function):x}"  # names the cache file
+    options = {"_nrt": True, "fastmath": False, "forceinline": False, "no_cfunc_wrapper": True}
+    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function))
 
 
 def inner[F: Callable[..., Any]](function: F) -> F:
-    """Compile a function that only kernels call, and that neither allocates nor returns arrays.
+    """Mark a function that only kernels call, and that neither allocates nor returns arrays.
 
-    It needs no Python wrapper, which is slow to compile, and counts no references. It is always
-    inlined, since passing tuples of arrays costs more than most such functions do.
+    It counts no references. It is always inlined, since passing tuples of arrays costs more than
+    most such functions do.
     """
-    return _compile(function, **_INNER, fastmath=False, forceinline=True)
+    return link_into_callers(function, False, _nrt=False, fastmath=False, forceinline=True)
 
 
-def summing[F: Callable[..., Any]](function: F) -> F:
-    """Compile an `inner` function whose sums may be reordered, so that they vectorise.
+def allocating[F: Callable[..., Any]](function: F) -> F:
+    """Mark a function that only kernels call, and that allocates or returns arrays."""
+    return link_into_callers(function, False, _nrt=True, fastmath=False, forceinline=False)
+
+
+def vectorised[F: Callable[..., Any]](function: F) -> F:
+    """Mark an `inner` loop that is optimised on its own, and whose sums may be reordered.
 
     All others round as written, so a stored forest predicts the same bits in every process.
     """
-    return _compile(function, **_INNER, fastmath={"reassoc", "contract"})
+    fastmath = {"reassoc", "contract"}
+    return link_into_callers(function, True, _nrt=False, fastmath=fastmath, forceinline=False)
 
 
 def kernel_seed(rng: np.random.Generator) -> int:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from pymc_mix.jit import summing
+from pymc_mix.jit import vectorised
 
 
-@summing
+@vectorised
 def dot(a: np.ndarray, b: np.ndarray, length: int) -> float:
     """Return the dot product of the first `length` entries."""
     total = 0.0

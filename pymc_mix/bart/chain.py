@@ -119,7 +119,7 @@ class Chain:
         elif not decode(encoding, s.forest, s.settings, s.tree_prior):
             raise ValueError(CANNOT_MOVE)
         if not is_own:
-            if not has_rows_enough(s):
+            if self.prior.min_leaf and not has_rows_enough(s):
                 raise ValueError(CANNOT_MOVE)
             self._w = self._weights(encoding)
         w = self._w[self.data.observed].T

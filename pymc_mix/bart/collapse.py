@@ -84,6 +84,6 @@ def refine(s: Sampler, fitted_residual: np.ndarray) -> None:
 def has_rows_enough(s: Sampler) -> bool:
     """Tell whether every tree keeps to `min_leaf`."""
     broken = 0
-    for t in range(len(s.order) if s.settings.min_leaf else 0):
+    for t in range(len(s.order)):
         broken += write_tree(s, s.forest.trees[t], 1.0, 0) == INVALID
     return broken == 0

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pymc_mix.bart.tree import GAPS_ALONE, GAPS_LEFT, SUBSET, SUBSET_BITS
-from pymc_mix.jit import inner
+from pymc_mix.jit import inner, vectorised
 
 
 @inner
@@ -70,7 +70,7 @@ def add_step(
         out[row] += members[row] * (right if x[row] >= cut else left)
 
 
-@inner
+@vectorised
 def split_mask(
     mask: np.ndarray, left: np.ndarray, right: np.ndarray, bins: np.ndarray, kind: int, cut: int
 ) -> None:

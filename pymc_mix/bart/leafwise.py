@@ -17,7 +17,7 @@ from pymc_mix.bart.regression import add_multiple
 from pymc_mix.bart.sparsity import count_splits, recount
 from pymc_mix.bart.state import Sampler, room_left
 from pymc_mix.bart.tree import LEAF, MAX_TREE_NODES, copy_nodes, n_leaves
-from pymc_mix.jit import inner, kernel, summing
+from pymc_mix.jit import inner, kernel, vectorised
 
 _COUNT, _PRECISION, _PULL = range(3)
 
@@ -51,7 +51,7 @@ class _Rows(NamedTuple):
     common: float  # the effect, if each row counts once and all have the same; else 0
 
 
-@summing
+@vectorised
 def _measure(mask: np.ndarray, rows: _Rows, out: np.ndarray) -> None:
     residual, effect, counted = rows.residual, rows.effect, rows.counted
     count = precision = pull = 0.0

@@ -1,30 +1,24 @@
 """The forest inside PyTensor: its random variable, and the weights as a function of it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import numba
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.pytensorf import normalize_rng_param
 from pytensor.gradient import grad_undefined
-from pytensor.graph import Apply, Op, Variable
-from pytensor.link.numba.dispatch.basic import (
-    numba_funcify,
-    numba_njit,
-    register_funcify_default_op_cache_key,
-)
+from pytensor.graph import Apply, Variable
 
 from pymc_mix.bart.draw import draw_forest, first_forest
 from pymc_mix.bart.encoding import encoded_size
 from pymc_mix.bart.memo import weights_at
 from pymc_mix.bart.prior import ForestPrior
-from pymc_mix.jit import SOURCE_VERSION
+from pymc_mix.ops import PythonOp, SeededDraw
 
 
-class ForestWeights(Op):
+class ForestWeights(PythonOp):
     """The (n, K) weights of an encoded forest.
 
     The other inputs are X, a `model_sd` that may have no columns, and the `words` of X's table.
@@ -41,9 +35,9 @@ class ForestWeights(Op):
         w = pt.matrix(dtype="float64", shape=(tensors[1].type.shape[0], self.n_models))
         return Apply(self, tensors, [w])
 
-    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[Any]) -> None:
+    def compute(self, *inputs: np.ndarray) -> tuple[np.ndarray, ...]:
         trees, X, model_sd, words = inputs
-        output_storage[0][0] = weights_at(trees, X, model_sd, self.n_models, words)
+        return (weights_at(trees, X, model_sd, self.n_models, words),)
 
     def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[tuple[Any, Any]]:
         return [(shapes[1][0], pt.constant(self.n_models, dtype="int64"))]
@@ -53,20 +47,7 @@ class ForestWeights(Op):
         return [grad_undefined(self, i, x, reason) for i, x in enumerate(inputs)]
 
 
-@register_funcify_default_op_cache_key(ForestWeights)
-def _numba_weights(op: ForestWeights, **kwargs: Any) -> tuple[Callable, int]:
-    n_models = op.n_models
-
-    @numba_njit
-    def forest_weights(trees: Any, X: Any, model_sd: Any, words: Any) -> np.ndarray:
-        with numba.objmode(w="float64[:, ::1]"):  # Python remembers, and aligns tables
-            w = weights_at(trees, X, model_sd, n_models, words)
-        return w
-
-    return forest_weights, SOURCE_VERSION
-
-
-class DrawForest(Op):
+class DrawForest(SeededDraw):
     """A draw from the prior, as a function of a seed.
 
     The data are held here, not taken as inputs, so that new data leave stored forests in force.
@@ -75,9 +56,8 @@ class DrawForest(Op):
     def __init__(self, prior: ForestPrior, X: np.ndarray, model_sd: np.ndarray) -> None:
         self.prior, self.X, self.model_sd = prior, X, model_sd
 
-    def draw(self, seed: np.ndarray) -> np.ndarray:
-        """Return the encoded forest for this seed."""
-        return draw_forest(self.prior, self.X, self.model_sd, np.random.default_rng(int(seed)))
+    def draw(self, rng: np.random.Generator, *arrays: np.ndarray) -> np.ndarray:
+        return draw_forest(self.prior, self.X, self.model_sd, rng)
 
     def make_node(self, *inputs: Any) -> Apply:
         # No static length: a model rebuilt on a table with other labels must take stored forests.
@@ -85,22 +65,6 @@ class DrawForest(Op):
 
     def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[tuple[Any]]:
         return [(pt.constant(encoded_size(self.prior), dtype="int64"),)]
-
-    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[Any]) -> None:
-        output_storage[0][0] = self.draw(*inputs)
-
-
-@numba_funcify.register(DrawForest)
-def _numba_draw(op: DrawForest, **kwargs: Any) -> Callable:
-    draw = op.draw
-
-    @numba_njit
-    def draw_trees(seed: np.ndarray) -> np.ndarray:
-        with numba.objmode(trees="float64[::1]"):  # numba cannot make a generator
-            trees = draw(seed)
-        return trees
-
-    return draw_trees
 
 
 class ForestRV(SymbolicRandomVariable):
@@ -114,8 +78,7 @@ class ForestRV(SymbolicRandomVariable):
     @classmethod
     def rv_op(cls, *, source: DrawForest, size: None = None, rng: Any = None) -> Variable:
         rng = normalize_rng_param(rng)
-        next_rng, seed = pt.random.integers(0, 2**62, rng=rng, return_next_rng=True)
-        op = cls(inputs=[rng], outputs=[next_rng, source(seed)])
+        op = cls(inputs=[rng], outputs=list(source.with_rng(rng)))
         op.source = source
         return op(rng)
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymc_mix.jit import inner, summing
+from pymc_mix.jit import inner, vectorised
 from pymc_mix.loops import dot
 
 LANES = 8
@@ -92,7 +92,7 @@ def start_from(fit: Regression, target: np.ndarray) -> None:
     clear(fit.residual, len(target), len(fit.residual))
 
 
-@summing
+@vectorised
 def _project_pair(fit: Regression, count: int, u: np.ndarray, v: np.ndarray) -> None:
     """Take the first `count` columns out of `u` and `v`. A sweep spends most of its time here.
 

@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 import numpy as np
 import pymc as pm
 from pymc.stats.convergence import SamplerWarning, WarningType
-from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
 from pymc.step_methods.state import dataclass_state
 from pymc.util import get_random_generator
@@ -217,6 +216,3 @@ class BARTStep(BlockedStep):
             f"max_nodes above {self._prior.max_nodes}, or raise m."
         )
         return SamplerWarning(WarningType.BAD_PARAMS, message, "warn")
-
-
-STEP_METHODS.append(BARTStep)

@@ -67,18 +67,15 @@ class Conditioned(NamedTuple):
         method = self.method
         counts = Finder(self.field.experts, self.field.data.X, self.field.experts.radius).counts()
 
-        def draw(seed: np.ndarray, thetas: np.ndarray, offset: np.ndarray) -> np.ndarray:
-            rng = np.random.default_rng(int(seed))
+        def draw(rng: np.random.Generator, thetas: np.ndarray, offset: np.ndarray) -> np.ndarray:
             thetas = np.where(counts[:, None] > 0, thetas, np.nan)
             given = field._replace(data=field.data._replace(y=field.data.y - offset), theta=thetas)
             prediction = Prediction(given, X, method, Workers(), is_prior)
             return rng.normal(prediction.draw(1, rng)[0], np.sqrt(noise * prediction.noise))
 
         def dist(thetas: Variable, offset: Variable, new_offset: Variable, size: Any) -> Variable:
-            seed = pt.random.integers(
-                0, 2**62, rng=pt.random.shared_rng(seed=None), return_next_rng=True
-            )[1]
-            return DrawField(draw, len(X))(seed, thetas, offset) + new_offset
+            rng = pt.random.shared_rng(seed=None)
+            return DrawField(draw, len(X)).with_rng(rng, thetas, offset)[1] + new_offset
 
         return dist
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymc_mix.jit import kernel, summing
+from pymc_mix.jit import allocating, vectorised
 from pymc_mix.local_gp.kernels import kernel_row
 from pymc_mix.local_gp.lapack import factor, invert, solve
 from pymc_mix.loops import dot
@@ -46,14 +46,14 @@ class Factored(NamedTuple):
     mean_sd: float
 
 
-@kernel
+@allocating
 def one_expert(points: Points, e: int) -> Points:
     """Return the data of expert e."""
     a, b = points.ends[e], points.ends[e + 1]
     return Points(points.X[a:b], points.y[a:b], points.noise[a:b], points.ends[e : e + 2])
 
 
-@kernel
+@allocating
 def in_length_scales(X: np.ndarray, theta: np.ndarray) -> np.ndarray:
     """Return (points, inputs) coordinates as `kernel_row` takes them."""
     scaled = np.empty((X.shape[1], len(X)))
@@ -64,7 +64,7 @@ def in_length_scales(X: np.ndarray, theta: np.ndarray) -> np.ndarray:
     return scaled
 
 
-@kernel
+@allocating
 def factored(model: Model, data: Points, theta: np.ndarray, space: np.ndarray) -> Factored:
     """Factor the covariance in `space`, which is (2, n, n). The logp is -inf if that fails."""
     n, scaled, L, slope = len(data.y), in_length_scales(data.X, theta), space[0], space[1]
@@ -94,7 +94,7 @@ def factored(model: Model, data: Points, theta: np.ndarray, space: np.ndarray) -
     )
 
 
-@summing
+@vectorised
 def _input_row(
     x: np.ndarray, slope: np.ndarray, weights: np.ndarray, pull: np.ndarray, i: int, out: np.ndarray
 ) -> float:
@@ -109,7 +109,7 @@ def _input_row(
     return total
 
 
-@kernel
+@allocating
 def derivatives(
     data: Points, theta: np.ndarray, at: Factored, gradient: np.ndarray, information: np.ndarray
 ) -> np.ndarray:

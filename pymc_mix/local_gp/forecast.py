@@ -6,7 +6,7 @@ import numpy as np
 
 from pymc_mix.blas import one_thread
 from pymc_mix.covariance import Dense
-from pymc_mix.jit import kernel
+from pymc_mix.jit import allocating, kernel
 from pymc_mix.local_gp.expert import (
     Factored,
     Model,
@@ -23,7 +23,7 @@ _CHUNK = 128
 _LEAST = 1e-13  # variance, over eta²; below this it is rounding
 
 
-@kernel
+@allocating
 def _covariance(family: int, theta: np.ndarray, A: np.ndarray, B: np.ndarray) -> np.ndarray:
     out, slope = np.empty((A.shape[1], B.shape[1])), np.empty(B.shape[1])
     for i in range(len(out)):
@@ -31,7 +31,7 @@ def _covariance(family: int, theta: np.ndarray, A: np.ndarray, B: np.ndarray) ->
     return out
 
 
-@kernel
+@allocating
 def _ready(model: Model, data: Points, theta: np.ndarray) -> Factored:
     """Return the expert with L inverted."""
     at = factored(model, data, theta, np.empty((2, len(data.y), len(data.y))))
@@ -39,7 +39,7 @@ def _ready(model: Model, data: Points, theta: np.ndarray) -> Factored:
     return at
 
 
-@kernel
+@allocating
 def _whitened(family: int, theta: np.ndarray, at: Factored, X: np.ndarray) -> np.ndarray:
     cross = _covariance(family, theta, in_length_scales(X, theta), at.scaled)
     multiply(at.L, cross)
@@ -74,6 +74,20 @@ def predict_experts(
     return _predict_each(model, points, thetas, X, ends)
 
 
+@kernel
+def _prior_covariance(family: int, theta: np.ndarray, X: np.ndarray) -> np.ndarray:
+    scaled = in_length_scales(X, theta)
+    return _covariance(family, theta, scaled, scaled)
+
+
+@kernel
+def _explained(
+    model: Model, data: Points, theta: np.ndarray, X: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    at = _ready(model, data, theta)
+    return _whitened(model.family, theta, at, X), at.ones, at.mean_sd
+
+
 def standard_draws(
     model: Model,
     data: Points | None,
@@ -86,13 +100,11 @@ def standard_draws(
 
     With no data they are from its prior.
     """
-    scaled = in_length_scales(X, theta)
-    covariance = _covariance(model.family, theta, scaled, scaled)
+    covariance = _prior_covariance(model.family, theta, X)
     prior = np.diag(covariance).copy()
     if data is not None:
-        at = _ready(model, data, theta)
-        white = _whitened(model.family, theta, at, X)
-        lack = at.mean_sd - white @ at.ones
+        white, ones, mean_sd = _explained(model, data, theta, X)
+        lack = mean_sd - white @ ones
         covariance += np.outer(lack, lack) - white @ white.T
     root = np.column_stack([Dense(covariance, prior).root, 1e-3 * np.sqrt(_LEAST * prior)])
     root /= np.linalg.norm(root, axis=1, keepdims=True)

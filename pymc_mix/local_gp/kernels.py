@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pymc_mix.jit import inner, summing
+from pymc_mix.jit import inner, vectorised
 
 FAMILIES = ("ExpQuad", "Matern52", "Matern32", "Matern12", "Exponential")
 """Named and scaled as in ``pm.gp.cov``."""
@@ -23,7 +23,7 @@ def _decay(x: float) -> float:
     return (1 + rise) * (x < 40)
 
 
-@summing
+@vectorised
 def kernel_row(
     family: int,
     variance: float,

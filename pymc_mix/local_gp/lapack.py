@@ -10,7 +10,7 @@ from llvmlite.binding import add_symbol
 from numba import types
 from numba.extending import get_cython_function_address
 
-from pymc_mix.jit import kernel
+from pymc_mix.jit import allocating
 
 
 def _linked(library: str, name: str, n_arguments: int) -> Any:
@@ -25,7 +25,7 @@ _U, _N, _T, _L = (np.array([ord(letter)], np.uint8) for letter in "UNTL")
 _ONE, _UNIT = np.ones(1), np.ones(1, np.int32)
 
 
-@kernel
+@allocating
 def factor(A: np.ndarray) -> bool:
     """Replace A by its Cholesky factor L, and tell whether it has one."""
     numbers = np.full(2, len(A), np.int32)
@@ -33,7 +33,7 @@ def factor(A: np.ndarray) -> bool:
     return numbers[1] == 0
 
 
-@kernel
+@allocating
 def invert(L: np.ndarray, is_whole: bool) -> bool:
     """Replace L by the inverse of L Lᵀ if `is_whole`, and otherwise by its own inverse."""
     numbers = np.full(2, len(L), np.int32)
@@ -44,14 +44,14 @@ def invert(L: np.ndarray, is_whole: bool) -> bool:
     return numbers[1] == 0
 
 
-@kernel
+@allocating
 def solve(L: np.ndarray, v: np.ndarray, is_transposed: bool) -> None:
     """Replace v by L⁻¹ v, or by L⁻ᵀ v."""
     n, way = np.full(1, len(L), np.int32), _N if is_transposed else _T
     _trsv(_U.ctypes, way.ctypes, _N.ctypes, n.ctypes, L.ctypes, n.ctypes, v.ctypes, _UNIT.ctypes)
 
 
-@kernel
+@allocating
 def multiply(L: np.ndarray, rows: np.ndarray) -> None:
     """Replace each row v by L v."""
     n, m = np.full(1, len(L), np.int32), np.full(1, len(rows), np.int32)

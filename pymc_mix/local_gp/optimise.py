@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pymc_mix.blas import one_thread
-from pymc_mix.jit import kernel
+from pymc_mix.jit import allocating, inner, kernel
 from pymc_mix.local_gp.expert import Model, Points, derivatives, factored, one_expert
 from pymc_mix.local_gp.lapack import factor, solve
 from pymc_mix.loops import dot
@@ -26,7 +26,7 @@ class Prior(NamedTuple):
     tolerance: float  # of the log posterior
 
 
-@kernel
+@allocating
 def _suited(model: Model, data: Points, prior: Prior) -> np.ndarray:
     """Return this expert's prior centre, lower and upper bounds, and the scale of its data."""
     (n, d), p = data.X.shape, len(prior.centre)
@@ -52,7 +52,7 @@ def _suited(model: Model, data: Points, prior: Prior) -> np.ndarray:
     return out
 
 
-@kernel
+@inner
 def _penalty(theta: np.ndarray, centre: np.ndarray, precision: np.ndarray) -> float:
     total = 0.0
     for k in range(len(theta)):
@@ -60,7 +60,7 @@ def _penalty(theta: np.ndarray, centre: np.ndarray, precision: np.ndarray) -> fl
     return total
 
 
-@kernel
+@allocating
 def _start(
     model: Model, data: Points, prior: Prior, suited: np.ndarray, space: np.ndarray
 ) -> np.ndarray:
@@ -82,7 +82,7 @@ def _start(
     return best
 
 
-@kernel
+@allocating
 def _newton_step(
     theta: np.ndarray,
     gradient: np.ndarray,
@@ -107,7 +107,7 @@ def _newton_step(
     return step
 
 
-@kernel
+@allocating
 def _correct(curvature: np.ndarray, step: np.ndarray, fall: np.ndarray) -> bool:
     """Make the curvature agree with how the gradient fell over a short step, as BFGS does."""
     p, expected = len(step), np.empty(len(step))
@@ -122,7 +122,7 @@ def _correct(curvature: np.ndarray, step: np.ndarray, fall: np.ndarray) -> bool:
     return True
 
 
-@kernel
+@allocating
 def _fit_one(model: Model, data: Points, prior: Prior, out: np.ndarray) -> None:
     n, p, suited = len(data.y), len(prior.centre), _suited(model, data, prior)
     space, gradient, information = np.empty((2, n, n)), np.zeros(p), np.zeros((p, p))

@@ -9,7 +9,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from pymc_mix.jit import kernel, summing
+from pymc_mix.jit import kernel, vectorised
 
 FAMILIES = ("Matern32", "Matern52", "ExpQuad")
 LENGTHS = (3**0.5, 5**0.5, 3**0.5)  # their length scales, as pm.gp.cov defines them
@@ -45,7 +45,7 @@ def correlation(family: int, a: np.ndarray, b: np.ndarray, is_lower: bool) -> np
     return out
 
 
-@summing
+@vectorised
 def _pull(family: int, v: np.ndarray, i: int, weights: np.ndarray, out: np.ndarray) -> None:
     total, here = 0.0, v[i]
     for j in range(i):

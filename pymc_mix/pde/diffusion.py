@@ -12,7 +12,7 @@ import math
 
 import numpy as np
 
-from pymc_mix.jit import inner, kernel
+from pymc_mix.jit import allocating, inner, kernel
 
 _N_POLES, _LANES = 12, 4  # poles above the real axis, and how many are solved for side by side
 _ANGLES = (np.arange(_N_POLES) + 0.5) * np.pi / _N_POLES
@@ -82,7 +82,7 @@ def _weight(pole: int, steps: int) -> complex:
     return _WEIGHTS[pole] * cmath.exp(excess)
 
 
-@kernel
+@allocating
 def _march(start: np.ndarray, source: np.ndarray, k: np.ndarray, steps: int) -> np.ndarray:
     n, dt = len(start), 1 / steps
     u, flux = np.zeros(n + 2), np.empty(n + 1)

@@ -9,7 +9,7 @@ from pytensor.gradient import disconnected_type
 from pytensor.graph import Apply, Op, Variable
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
-from pymc_mix.jit import SOURCE_VERSION
+from pymc_mix.jit import source_version
 from pymc_mix.pde.diffusion import conductance_gradient, diffuse
 
 
@@ -65,7 +65,7 @@ def _numba_diffuse(op: Diffuse, **kwargs: Any) -> tuple[Callable, int]:
     def diffuse_op(start: Any, source: Any, k: Any, steps: Any) -> np.ndarray:
         return diffuse(start.copy(), source.copy(), k.copy(), steps.item())
 
-    return diffuse_op, SOURCE_VERSION
+    return diffuse_op, source_version(Diffuse)
 
 
 @register_funcify_default_op_cache_key(ConductanceGradient)
@@ -74,4 +74,4 @@ def _numba_gradient(op: ConductanceGradient, **kwargs: Any) -> tuple[Callable, i
     def gradient_op(start: Any, source: Any, k: Any, cotangent: Any) -> np.ndarray:
         return conductance_gradient(start.copy(), source.copy(), k.copy(), cotangent.copy())
 
-    return gradient_op, SOURCE_VERSION
+    return gradient_op, source_version(Diffuse)
