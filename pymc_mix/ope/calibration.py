@@ -12,11 +12,13 @@ from pytensor.graph import Constant, Variable
 from scipy.linalg import eigh
 
 from pymc_mix.columns import Columns
-from pymc_mix.covariance import MAX_DENSE, as_covariance
+from pymc_mix.covariance import MAX_DENSE, Dense, as_covariance
 from pymc_mix.inputs import as_floats, as_matrix, in_order, labels_of
 from pymc_mix.ope.fit import Fit
 from pymc_mix.ope.kernels import Kernel
 from pymc_mix.tensors import as_field, as_table, as_tensor, is_symbolic, known_value, symbols_of
+
+_TINY = 1e-200
 
 
 class Terms(NamedTuple):
@@ -74,6 +76,18 @@ def _terms(fit: Fit, theta: Any) -> Terms:
     return Terms(pt.concatenate([g, white], 1), table, left, reach, is_one_run)
 
 
+def _one_run(fit: Fit, theta: Any) -> Terms:
+    terms = _terms(fit, theta)
+    if terms.features.type.shape[0] != 1 and not terms.is_one_run:
+        raise ValueError("theta must be one run's inputs; for several, use moments.")
+    return terms
+
+
+def _check_size(n_outputs: int) -> None:
+    if n_outputs > MAX_DENSE:
+        raise ValueError(f"Calibration takes up to {MAX_DENSE:,} outputs; choose some in outputs=.")
+
+
 def moments(fit: Fit, theta: Any, outputs: Any) -> tuple[Variable, Variable]:
     """Return the marginal mean and variance."""
     terms, at = _terms(fit, theta), fit.outputs.positions(outputs)
@@ -83,6 +97,22 @@ def moments(fit: Fit, theta: Any, outputs: Any) -> tuple[Variable, Variable]:
         Gs = as_table(fit.outputs.regressors[at])
         variance += (Gs @ (terms.reach @ terms.reach.mT) * Gs).sum(-1)
     return (mu[0], variance[0]) if terms.is_one_run else (mu, variance)
+
+
+def latent(fit: Fit, name: str, theta: Any, outputs: Any, dims: Any) -> Variable:
+    """Add the outputs to the model, as the mean plus standard Normal errors that are coloured."""
+    terms, at = _one_run(fit, theta), fit.outputs.positions(outputs)
+    _check_size(len(at))
+    root = Dense(fit.outputs.covariance.part(at).matrix()).root
+    rank, extra = root.shape[1], fit.update.belief.root.shape[2]
+    errors = pm.Normal(f"{name}_errors", shape=rank + extra)
+    sd = pt.sqrt(terms.left[0] + _TINY)  # at a run, the root of zero would have no gradient
+    values = terms.features[0] @ as_table(terms.table[:, at]) + sd * (
+        as_table(root) @ errors[:rank]
+    )
+    if terms.reach is not None:
+        values += as_table(fit.outputs.regressors[at]) @ (terms.reach[0] @ errors[rank:])
+    return pm.Deterministic(name, values, dims=dims)
 
 
 class Measured(NamedTuple):
@@ -133,10 +163,7 @@ class Measured(NamedTuple):
                 )
             kept = np.flatnonzero(~np.isnan(observed))
             observed = observed[kept]
-        if len(kept) > MAX_DENSE:
-            raise ValueError(
-                f"Calibration takes up to {MAX_DENSE:,} outputs; choose some in outputs=."
-            )
+        _check_size(len(kept))
         sigma = each("sigma", sigma, True)
         if (known := known_value(sigma)) is not None and (known <= 0).any():
             raise ValueError(f"sigma must be positive, not {known.min():g}.")
@@ -166,9 +193,7 @@ def likelihood(fit: Fit, name: str, theta: Any, measured: Measured, dims: Any) -
 
     Unless their errors' shape is itself unknown, one rotation makes both it and W diagonal.
     """
-    terms, (at, observed, sigma, discrepancy, offset) = _terms(fit, theta), measured
-    if terms.features.type.shape[0] != 1 and not terms.is_one_run:
-        raise ValueError("likelihood takes one run's inputs as theta; for several, use moments.")
+    terms, (at, observed, sigma, discrepancy, offset) = _one_run(fit, theta), measured
     W, Gs = fit.outputs.covariance.part(at).matrix(), fit.outputs.regressors[at]
     table = terms.table[:, at]
     reach = [] if terms.reach is None else [terms.reach[0]]

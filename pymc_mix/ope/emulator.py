@@ -235,6 +235,35 @@ class OuterProductEmulator:
         """
         return calibration.moments(self._fit, theta, outputs)
 
+    def latent(self, name: str, theta: Any, *, outputs: Any = None, dims: Any = None) -> Variable:
+        """Add the simulator's outputs at unknown inputs to the PyMC model in use, as a variable.
+
+        They are Normal, with the prediction's mean and full covariance. So whatever is computed
+        from them, such as a mix of simulators, carries the emulator's uncertainty.
+
+        Parameters
+        ----------
+        name : str
+            Of a deterministic. The free variable behind it is the Normal ``name + "_errors"``.
+        theta : tensor, list or dict of tensors
+            One run's inputs.
+        outputs : names, positions, slice or mask, optional
+            Only these outputs.
+        dims : str, optional
+
+        Examples
+        --------
+        >>> import numpy as np, pymc as pm, pymc_mix as mix
+        >>> x, t = np.linspace(0, 1, 10), np.arange(20)
+        >>> fitted = mix.OuterProductEmulator.from_runs(x, np.exp(-np.outer(x, t) / 10))
+        >>> with pm.Model() as model:
+        ...     curve = fitted.latent("curve", pm.Uniform("rate", 0, 1))
+        ...     _ = pm.Poisson("counts", 100 * curve, observed=np.arange(100, 60, -2))
+        >>> model.free_RVs
+        [rate, curve_errors]
+        """
+        return calibration.latent(self._fit, name, theta, outputs, dims)
+
     def likelihood(
         self,
         name: str,
