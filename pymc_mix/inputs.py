@@ -89,8 +89,16 @@ def as_column(name: str, values: Any, n_rows: int) -> np.ndarray:
     return column.ravel()
 
 
+def as_scalar(value: Any) -> Any:
+    """Return what an array of no dimensions holds, or anything else as it is."""
+    if isinstance(value, xr.DataArray):
+        value = value.to_numpy()
+    return value[()] if isinstance(value, np.ndarray) else value
+
+
 def as_count(name: str, value: Any, low: int, high: float = math.inf) -> int:
     """Return a whole number between `low` and `high` inclusive."""
+    value = as_scalar(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be a whole number, not {value!r}.")
     if not low <= int(value) <= high:
@@ -101,6 +109,7 @@ def as_count(name: str, value: Any, low: int, high: float = math.inf) -> int:
 
 def as_number(name: str, value: Any, low: float, high: float = math.inf) -> float:
     """Return a number strictly between `low` and `high`."""
+    value = as_scalar(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a fixed number, not {value!r}.")
     if not low < float(value) < high:

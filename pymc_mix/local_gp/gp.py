@@ -11,7 +11,7 @@ from pymc.util import get_random_generator
 from pytensor.graph import Variable
 
 from pymc_mix.covariance import MAX_DENSE
-from pymc_mix.inputs import as_column, as_count, as_executor, listing
+from pymc_mix.inputs import as_column, as_count, as_executor, as_scalar, listing
 from pymc_mix.local_gp import result
 from pymc_mix.local_gp.bayes import Conditioned
 from pymc_mix.local_gp.expert import Model
@@ -39,7 +39,7 @@ MAX_VALUES = 250_000_000
 
 def _noise_at(pred_noise: Any, field: Field, count: int) -> tuple[float, np.ndarray | float]:
     """Return what multiplies the experts' sigma² at new points, and what is added to it."""
-    if not isinstance(pred_noise, bool | np.bool_):
+    if not isinstance(as_scalar(pred_noise), bool | np.bool_):
         sd = np.ravel(pred_noise)
         return 0.0, as_column(
             "pred_noise", np.resize(sd, count) if sd.size == 1 else sd, count
@@ -338,6 +338,8 @@ class LocalGP:
 
         If `marginal_likelihood` had an `offset`, give its values here, or 0 for the field alone.
         """
+        if as_scalar(pred_noise) not in (True, False):
+            raise TypeError(f"pred_noise must be True or False here, not {pred_noise!r}.")
         if (conditioned := self._conditioned) is None:
             raise ValueError("Call marginal_likelihood before conditional.")
         if conditioned.has_offset and offset is None:

@@ -191,8 +191,8 @@ class OuterProductEmulator:
 
         `outputs` and `output_locations` are as for `predict`.
         """
-        most = MAX_VALUES // as_count("draws", draws, 1, MAX_VALUES)
-        forecast = self._forecast(R, outputs, output_locations, most)
+        draws = as_count("draws", draws, 1, MAX_VALUES)
+        forecast = self._forecast(R, outputs, output_locations, MAX_VALUES // draws)
         y = forecast.draw(draws, get_random_generator(random_seed, copy=False))
         return xr.DataTree.from_dict({"predictions": reports.draws(y[None], forecast.labels)})
 
