@@ -6,7 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pymc_mix.inputs import as_floats, as_matrix, in_order, labels_of
+from pymc_mix.inputs import (
+    as_floats,
+    as_matrix,
+    check_same_order,
+    frame_of,
+    in_order,
+    index_of,
+    label_text,
+    labels_of,
+)
 
 
 class Columns(NamedTuple):
@@ -19,13 +28,18 @@ class Columns(NamedTuple):
     def of(cls, name: str, points: Any) -> "Columns":
         """Return those of a table."""
         labels = labels_of(points, 1)
-        names = None if labels is None else [str(label) for label in labels]
+        names = None if labels is None else list(map(label_text, labels))
         return cls(as_matrix(name, points).shape[1], names)
+
+    @property
+    def labels(self) -> pd.Index:
+        """Their names, or else their numbers."""
+        return pd.Index(self.names or range(self.width))
 
     def matrix(self, name: str, points: Any) -> np.ndarray:
         """Return a table with its columns in order. With several inputs, a vector is one row."""
         if isinstance(points, Mapping):
-            points = pd.DataFrame({key: np.atleast_1d(value) for key, value in points.items()})
+            points = frame_of(name, points)
         is_row = self.width > 1 and np.ndim(points) == 1
         labels = labels_of(points, 0 if is_row else 1)
         if labels is not None and self.names is not None:
@@ -35,6 +49,9 @@ class Columns(NamedTuple):
                 if hasattr(points, "iloc")
                 else points[..., at]
             )
+        else:
+            index = index_of(points, 0 if is_row else 1)
+            check_same_order(**{f"{name}'s columns": index, "the inputs": self.labels})
         matrix = np.atleast_1d(as_floats(name, points))
         matrix = as_matrix(name, matrix[None] if is_row else matrix)
         if matrix.shape[1] != self.width:

@@ -10,7 +10,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pymc_mix.inputs import as_floats, labels_of, listing, rows_where
+from pymc_mix.inputs import (
+    as_floats,
+    check_same_order,
+    frame_of,
+    index_of,
+    labels_of,
+    listing,
+    rows_where,
+)
 
 MAX_LABELS = 10_000
 _WORD = 6  # bytes that a float holds exactly
@@ -33,7 +41,9 @@ def _frame(name: str, given: Any) -> tuple[pd.DataFrame, bool]:
     """Return anything table-like as a data frame, and whether its columns have names."""
     if isinstance(given, xr.DataArray) and given.ndim in (1, 2):
         given = given.to_pandas()
-    if isinstance(given, pd.DataFrame | pd.Series | Mapping):
+    if isinstance(given, Mapping):
+        frame = frame_of(name, given)
+    elif isinstance(given, pd.DataFrame | pd.Series):
         frame = pd.DataFrame(given)
     elif hasattr(given, "columns"):  # another library's data frame
         frame = pd.DataFrame({column: np.asarray(given[column]) for column in given.columns})
@@ -143,6 +153,10 @@ class Table(NamedTuple):
             raise ValueError(
                 f"{name} has {frame.shape[1]} columns, but the model was made with "
                 f"{len(self.columns)}."
+            )
+        elif named or index_of(given, 1) is not None:
+            check_same_order(
+                **{f"{name}'s columns": frame.columns, "the model's": pd.Index(self.names)}
             )
         pairs = zip(frame.items(), self.columns, strict=True)
         return np.column_stack([_codes(name, values, column) for (_, values), column in pairs])

@@ -103,5 +103,5 @@ def read(tree: xr.DataTree) -> tuple[Fit, xr.Dataset, pd.DataFrame, np.ndarray]:
     prior = NIG(arrays["m"], Covariance(arrays["V_root"]), float(arrays["a"]), float(arrays["d"]))
     functions, columns = _read_side("run", stored.attrs["runs"])
     start = Fit.before_runs(functions, float(arrays["nugget"]), outputs, prior, columns)
-    R = pd.DataFrame(arrays["R"], stored.indexes["run"])
+    R = pd.DataFrame(arrays["R"], stored.indexes["run"], columns.labels)
     return start, groups.get("choices", xr.Dataset()), R, arrays["Y"]
