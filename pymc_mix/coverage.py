@@ -15,7 +15,7 @@ from arviz_stats.base import array_stats
 from rich.progress import Progress
 
 from pymc_mix.bart.holdout import bart_fit
-from pymc_mix.inputs import as_count, as_executor, as_floats, as_number, listing
+from pymc_mix.inputs import as_count, as_executor, as_floats, as_number, check_same_order, listing
 
 MAX_REPLICATES = 100_000
 _MIN_DRAWS = 10
@@ -35,6 +35,7 @@ def _simulated(simulate: Callable, test_fraction: float, rng: np.random.Generato
     drawn = simulate(rng)
     if not isinstance(drawn, tuple | list) or len(drawn) != 3:
         raise ValueError("simulate must return three things: (X, y, truth).")
+    check_same_order(X=drawn[0], y=drawn[1], truth=drawn[2])
     X = drawn[0].copy() if isinstance(drawn[0], pd.DataFrame | pd.Series) else np.array(drawn[0])
     y, truth = as_floats("simulate's y", drawn[1]), as_floats("simulate's truth", drawn[2])
     if X.ndim not in (1, 2) or not y.shape == truth.shape == X.shape[:1]:

@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from pymc_mix.graphs import INTERPRETED
-from pymc_mix.inputs import as_coordinate, labels_of
+from pymc_mix.inputs import as_coordinate, check_same_order, index_of, labels_of
 from pymc_mix.tables import Table
 
 
@@ -27,6 +27,11 @@ class TableData(TensorSharedVariable):
 def _codes(name: str, table: Table, value: Any, ndim: int) -> np.ndarray:
     codes = table.encode(name, value)
     return codes if ndim == 2 else codes[:, 0]
+
+
+def rows_of(given: Any) -> Any:
+    """Return the index of the table behind a `Data`, or anything else as it is."""
+    return getattr(given.tag, "rows", None) if isinstance(given, TableData) else given
 
 
 def _row_labels(value: Any) -> np.ndarray | None:
@@ -84,7 +89,15 @@ def Data(
     for dim, (axis, labels), length in zip(given, coordinates.items(), codes.shape, strict=False):
         names.append(dim or model.name_for(f"{name}_{axis}"))
         add_dimension(model, names[-1], labels, length, name)
-    return table_data(name, table, codes, names, model)
+    neighbours = {
+        other.name: rows_of(other)
+        for other in model.data_vars
+        if names[0] in model.named_vars_to_dims.get(other.name, ())[:1]
+    }
+    check_same_order(**{**neighbours, name: value})
+    data = table_data(name, table, codes, names, model)
+    data.tag.rows = index_of(value, 0)
+    return data
 
 
 def table_data(
@@ -104,6 +117,10 @@ def add_dimension(model: pm.Model, dim: str, labels: Any, length: int, owner: st
         model.add_coord(dim, labels, length=length)
     elif (known := int(model.dim_lengths[dim].eval(mode=INTERPRETED))) != length:
         raise ValueError(f"{owner} has {length} along {dim!r}, but that dimension has {known}.")
+    elif labels is not None and model.coords[dim] is not None:
+        check_same_order(
+            **{f"the dimension {dim!r}": pd.Index(model.coords[dim]), owner: pd.Index(labels)}
+        )
 
 
 def set_data(
@@ -126,9 +143,13 @@ def set_data(
         New coordinates. By default a table's rows take theirs from its index.
     """
     model, coords = pm.modelcontext(model), dict(coords or {})
-    tables = {}
+    check_same_order(**new_data)
+    tables, indexes = {}, {}
     for name, value in new_data.items():
         if isinstance(data := model[name], TableData):
+            if len(data.tag.table.columns) > 1 and isinstance(value, pd.Series):
+                value = value.to_frame().T  # one row
+            indexes[name] = index_of(value, 0)
             tables[name] = codes = _codes(name, data.tag.table, value, data.ndim)
             rows, labels = model.named_vars_to_dims[data.name][0], _row_labels(value)
             if rows not in coords:
@@ -143,3 +164,4 @@ def set_data(
         rows = model.named_vars_to_dims[model[name].name][0]
         model.set_dim(rows, len(codes), coords[rows])
         TensorSharedVariable.set_value(model[name], codes)
+        model[name].tag.rows = indexes[name]

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 import pymc as pm
 from pytensor.tensor import TensorVariable
 
 from pymc_mix.bart.grid import grid_of
 from pymc_mix.bart.prior import forest_prior
 from pymc_mix.bart.variable import add_forest, as_inputs, as_tensor, dimension
-from pymc_mix.inputs import as_number, labels_of
+from pymc_mix.data import rows_of
+from pymc_mix.inputs import as_number, check_same_order, labels_of
 
 LOGIT_SCALE = 2.0
 INTERCEPT_SCALES = 2.0
@@ -43,13 +43,7 @@ def _response(y: Any, X: Any, model: pm.Model) -> np.ndarray:
     values = as_tensor("y", y, model)[1]
     if values.shape[1] != 1:
         raise ValueError(f"y has shape {values.shape}; give one value for each row of X.")
-    indexed = all(isinstance(part, pd.DataFrame | pd.Series) for part in (X, y))
-    if (
-        indexed
-        and not X.index.equals(y.index)
-        and X.index.sort_values().equals(y.index.sort_values())
-    ):
-        raise ValueError("X and y have their rows in different orders; use y.loc[X.index].")
+    check_same_order(X=rows_of(X), y=rows_of(y))
     return values[:, 0]
 
 

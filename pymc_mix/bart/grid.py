@@ -3,9 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from pymc_mix.bart.tree import HAS_GAPS
-from pymc_mix.inputs import as_count, as_floats
+from pymc_mix.inputs import as_count, as_floats, check_same_order
 from pymc_mix.tables import Table
 
 MAX_CUTS = 10_000
@@ -52,6 +53,7 @@ def _by_rank(x: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def grid_of(X: np.ndarray, table: Table, n_cuts: Any, bounds: Any, by_rank: bool) -> Grid:
     """Lay out the cuts: evenly over `bounds` or X's range, or `by_rank` if there are no bounds."""
     n_cuts, seen = as_count("n_cuts", n_cuts, 1, MAX_CUTS), ranges_of(X)
+    check_same_order(**{"X's columns": pd.Index(table.names), "bounds": bounds})
     limits = seen.copy() if bounds is None else _bounds(bounds, X.shape[1])
     levels = np.array([HAS_GAPS * c.gaps if c.ordered else len(c.labels) for c in table.columns])
     limits[:, levels > 0] = np.outer([0, 1], levels[levels > 0] - 1)

@@ -12,7 +12,15 @@ from pymc_mix.bart.grid import grid_of
 from pymc_mix.bart.precision import precision_weights
 from pymc_mix.bart.prior import forest_prior
 from pymc_mix.bart.variable import add_forest, as_inputs, as_tensor, dimension
-from pymc_mix.inputs import as_count, as_floats, as_number, labels_of, require_positive
+from pymc_mix.data import rows_of
+from pymc_mix.inputs import (
+    as_count,
+    as_floats,
+    as_number,
+    check_same_order,
+    labels_of,
+    require_positive,
+)
 
 LEARNED_SCALE = 0.4
 INTERCEPT_SD = 0.5
@@ -140,6 +148,7 @@ def BARTWeights(
     indexed = all(isinstance(table, pd.DataFrame | pd.Series) for table in (X, model_sd))
     if indexed and not X.index.equals(model_sd.index):
         raise ValueError("X and model_sd have different indexes; use model_sd.loc[X.index].")
+    check_same_order(X=rows_of(X), model_sd=rows_of(model_sd))
     if k is None:
         scale = LEARNED_SCALE if scale is None else as_number("scale", scale, 0)
     elif scale is None:
