@@ -8,7 +8,7 @@ import xarray as xr
 
 from pymc_mix.columns import Columns
 from pymc_mix.covariance import MAX_DENSE, Covariance, Dense
-from pymc_mix.inputs import as_coordinate, as_matrix, labels_of
+from pymc_mix.inputs import as_coordinate, as_matrix, check_same_order, index_of, labels_of
 from pymc_mix.ope.correlation import FAMILIES, LENGTHS
 from pymc_mix.ope.fit import Fit
 from pymc_mix.ope.functions import Functions
@@ -76,6 +76,7 @@ def _places(locations: Any, Y: np.ndarray, run_variance: float) -> Places:
 def choose(R: Any, Y: Any, locations: Any) -> tuple[Fit, xr.Dataset]:
     """Return the emulator's state before the runs, and a summary of the choices."""
     columns, names = Columns.of("R", R), labels_of(Y, 1)
+    check_same_order(**{"Y's columns": index_of(Y, 1), "output_locations": locations})
     R, Y = as_matrix("R", R), as_matrix("Y", Y)
     if len(R) != len(Y):
         raise ValueError(f"R has {len(R)} rows and Y {len(Y)}; each needs one for every run.")

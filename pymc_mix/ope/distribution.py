@@ -12,7 +12,7 @@ from pytensor.graph import Constant, Variable
 from pytensor.tensor.random.utils import normalize_size_param
 
 from pymc_mix.covariance import as_covariance
-from pymc_mix.inputs import as_floats, as_matrix
+from pymc_mix.inputs import as_floats, as_matrix, check_same_order, index_of
 from pymc_mix.ope.evidence import log_evidence
 from pymc_mix.ope.nig import NIG, as_prior
 from pymc_mix.tensors import as_table, as_tensor, known_value
@@ -108,6 +108,9 @@ class OPE(pm.Continuous):
     rv_op = OuterProductRV.rv_op
 
     def __new__(cls, name: str, *args: Any, observed: Any = None, **kwargs: Any) -> Variable:
+        given = dict(zip(["Gr", "Kr", "Gs", "Ws"], args, strict=False)) | kwargs
+        check_same_order(observed=observed, Gr=given.get("Gr"), Kr=given.get("Kr"))
+        check_same_order(observed=index_of(observed, 1), Gs=given.get("Gs"), Ws=given.get("Ws"))
         if observed is not None and not isinstance(observed, Variable):
             observed = (
                 as_matrix("observed", observed)

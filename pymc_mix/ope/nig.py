@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pymc_mix.covariance import Covariance, as_covariance
-from pymc_mix.inputs import as_floats, as_number
+from pymc_mix.inputs import as_floats, as_number, check_same_order
 
 
 class NIG:
@@ -31,6 +31,7 @@ class NIG:
 
     def __init__(self, m: Any, V: Any, a: float, d: float) -> None:
         self.a, self.d = as_number("a", a, 0), as_number("d", d, 0)
+        check_same_order(m=m, V=V)
         m = as_floats("m", m)
         self._shape = m.shape if m.ndim == 2 and 1 not in m.shape else None
         if m.ndim > 2:

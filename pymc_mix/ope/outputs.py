@@ -8,7 +8,15 @@ import pandas as pd
 
 from pymc_mix.columns import Columns
 from pymc_mix.covariance import MAX_DENSE, Covariance, Dense, LowRank, as_covariance
-from pymc_mix.inputs import as_floats, as_matrix, in_order, labels_of, listing
+from pymc_mix.inputs import (
+    as_floats,
+    as_matrix,
+    check_same_order,
+    in_order,
+    index_of,
+    labels_of,
+    listing,
+)
 from pymc_mix.ope.functions import Functions, snapshot
 
 
@@ -46,6 +54,12 @@ def location_labels(given: Any, count: int) -> pd.Index | None:
     return labels if labels.is_unique else None
 
 
+def _listed(chosen: Any) -> pd.Index:
+    """Return names, positions or a mask, typed by their values and not by what holds them."""
+    items = chosen if isinstance(chosen, list | tuple) else np.atleast_1d(chosen)
+    return pd.Index(list(items), tupleize_cols=False)
+
+
 class Outputs(NamedTuple):
     """The regressors and the covariance of the q outputs."""
 
@@ -68,6 +82,8 @@ class Outputs(NamedTuple):
             Gs = None if regressors is None else as_matrix("output_regressors", regressors)
             if Gs is not None and names is not None and rows is not None:
                 Gs = Gs[in_order("output_regressors", rows, names, "output")]
+            else:
+                check_same_order(output_regressors=regressors, output_covariance=covariance)
             names = rows if names is None else names
         elif (
             locations is None
@@ -120,6 +136,8 @@ class Outputs(NamedTuple):
                 "and a column for each output."
             )
         if names is None:
+            index = index_of(Y, 0 if is_row else 1)
+            check_same_order(**{"Y's columns": index, "the outputs": self.names})
             return self, values
         if self.names is None and set(names) != set(self.labels):
             return self._replace(names=names), values
@@ -130,13 +148,15 @@ class Outputs(NamedTuple):
         everything = np.arange(self.size)
         if chosen is None or isinstance(chosen, slice):
             at = everything[chosen or slice(None)]
-        elif (chosen := np.atleast_1d(chosen)).dtype.kind in "biu":
+        elif (listed := _listed(chosen)).dtype.kind in "biu":
+            if listed.dtype.kind == "b":
+                check_same_order(**{"outputs": chosen, "the emulator's": self.labels})
             try:
-                at = everything[chosen]
+                at = everything[listed]
             except IndexError as error:
                 raise ValueError(f"outputs does not fit the {self.size} outputs: {error}") from None
         else:
-            at = in_order("The emulator", self.labels, chosen, "output")
+            at = in_order("The emulator", self.labels, listed, "output")
         if at.ndim != 1 or not len(at):
             raise ValueError("outputs must list at least one output.")
         return at
