@@ -13,7 +13,7 @@ from scipy.linalg import eigh
 
 from pymc_mix.columns import Columns
 from pymc_mix.covariance import MAX_DENSE, Dense, as_covariance
-from pymc_mix.inputs import as_floats, as_matrix, in_order, labels_of
+from pymc_mix.inputs import as_floats, as_matrix, check_same_order, in_order, labels_of
 from pymc_mix.ope.fit import Fit
 from pymc_mix.ope.kernels import Kernel
 from pymc_mix.tensors import as_field, as_table, as_tensor, is_symbolic, known_value, symbols_of
@@ -139,6 +139,7 @@ class Measured(NamedTuple):
 
         def aligned(name: str, values: Any) -> Any:
             if (names := labels_of(values, 0)) is None or np.ndim(values) > 1:
+                check_same_order(**{name: values, "the measured outputs": labels[at]})
                 return values
             return as_floats(name, values, gaps=True)[in_order(name, names, labels[at], "output")]
 
@@ -168,7 +169,7 @@ class Measured(NamedTuple):
         if (known := known_value(sigma)) is not None and (known <= 0).any():
             raise ValueError(f"sigma must be positive, not {known.min():g}.")
         if discrepancy is not None:
-            discrepancy = _discrepancy(discrepancy, fit, at)[kept][:, kept]
+            discrepancy = _discrepancy(aligned("discrepancy", discrepancy), fit, at)[kept][:, kept]
         offset = None if offset is None else each("offset", offset, True)
         return cls(at[kept], observed, sigma, discrepancy, offset)
 
