@@ -120,9 +120,9 @@ def as_number(name: str, value: Any, low: float, high: float = math.inf) -> floa
 
 def index_of(given: Any, axis: int) -> pd.Index | None:
     """Return the index along one axis of a pandas or xarray object."""
-    if isinstance(given, pd.DataFrame | pd.Series) and axis < given.ndim:
+    if isinstance(given, pd.DataFrame | pd.Series) and -given.ndim <= axis < given.ndim:
         return given.axes[axis]
-    if isinstance(given, xr.DataArray) and axis < given.ndim:
+    if isinstance(given, xr.DataArray) and -given.ndim <= axis < given.ndim:
         return given.indexes.get(given.dims[axis])
     return None
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from pymc_mix.inputs import as_floats, as_matrix, rows_where
+from pymc_mix.inputs import as_floats, as_matrix, check_same_order, index_of, rows_where
 from pymc_mix.local_gp.layout import Experts, Finder, Near, Space
 
 METHODS = ("continuous", "gaussian")
@@ -112,6 +112,9 @@ def glue(
     >>> glued["mu"].item(), glued["variance"].item()
     (2.0, 2.0)
     """
+    check_same_order(centers=centers, radius=radius, mu=mu, variance=variance)
+    check_same_order(points=points, mu=index_of(mu, 1), variance=index_of(variance, 1))
+    check_same_order(points=index_of(points, 1), centers=index_of(centers, 1))
     points = as_matrix("points", points)
     centers = as_matrix("centers", centers)
     method = checked_method("method", method)

@@ -11,7 +11,15 @@ from pymc.util import get_random_generator
 from pytensor.graph import Variable
 
 from pymc_mix.covariance import MAX_DENSE
-from pymc_mix.inputs import as_column, as_count, as_executor, as_scalar, listing
+from pymc_mix.inputs import (
+    as_column,
+    as_count,
+    as_executor,
+    as_scalar,
+    check_same_order,
+    index_of,
+    listing,
+)
 from pymc_mix.local_gp import result
 from pymc_mix.local_gp.bayes import Conditioned
 from pymc_mix.local_gp.expert import Model
@@ -159,7 +167,7 @@ class LocalGP:
         draws = as_count("draws", draws, 0, 100_000)
         data, columns, kept, level = read_data(X, y, sigma)
         experts, lonlat = self._arrangement.resolve(data.X, columns)
-        low, high = read_bounds(bounds, columns.width)
+        low, high = read_bounds(bounds, columns)
         if level is not None:
             low[-1] = high[-1] = np.log(level)
         request = Request(
@@ -223,6 +231,7 @@ class LocalGP:
         """
         field, columns, attrs = result.read(idata)
         targets, workers = Targets.read(X_new, columns), Workers(as_executor(executor), progressbar)
+        check_same_order(X_new=X_new, pred_noise=pred_noise)
         X = targets.X
         check_latitudes("X_new", X, field.experts.space.lonlat)
         draws = as_count("draws", draws, 0, MAX_VALUES // len(X))
@@ -254,7 +263,8 @@ class LocalGP:
         the log likelihoods belong to the old values, and are left out.
         """
         field, columns, _ = result.read(idata)
-        low, high = read_bounds(bounds, columns.width)
+        check_same_order(centers=self._arrangement.labels, length=length)
+        low, high = read_bounds(bounds, columns)
         clipped = np.where(field.theta < low, low, np.where(field.theta > high, high, field.theta))
         lengths = (
             field.experts.radius if length is None else as_radii("length", length, len(clipped))
@@ -311,6 +321,11 @@ class LocalGP:
         dims : str, optional
         """
         field, columns, kept = self._field(X, y)
+        check_same_order(X=X, y=y, offset=offset, noise_scale=noise_scale)
+        check_same_order(
+            centers=self._arrangement.labels, ls=index_of(ls, -2), eta=eta, sigma=sigma
+        )
+        check_same_order(**{"X's columns": columns.labels, "ls": index_of(ls, -1)})
         n = len(numbers("y", y))
         if noise_scale is not None:
             noise = as_column("noise_scale", noise_scale, n)[kept] ** 2
@@ -344,6 +359,7 @@ class LocalGP:
             raise ValueError("Call marginal_likelihood before conditional.")
         if conditioned.has_offset and offset is None:
             raise ValueError("The measurements had an offset; give it at X_new, or offset=0.")
+        check_same_order(X_new=X_new, offset=offset)
         X = conditioned.columns.matrix("X_new", numbers("X_new", X_new))
         check_latitudes("X_new", X, conditioned.field.experts.space.lonlat)
         offset = as_field(

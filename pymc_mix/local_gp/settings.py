@@ -4,10 +4,18 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 
 from pymc_mix.columns import Columns
-from pymc_mix.inputs import as_floats, as_matrix, check_same_order, in_order, labels_of, rows_where
+from pymc_mix.inputs import (
+    as_floats,
+    as_matrix,
+    check_same_order,
+    in_order,
+    index_of,
+    rows_where,
+)
 from pymc_mix.local_gp.glue import as_radii
 from pymc_mix.local_gp.grids import numbers
 from pymc_mix.local_gp.kernels import FAMILIES
@@ -51,7 +59,7 @@ def read_data(X: Any, y: Any, sigma: Any) -> tuple[Data, Columns, np.ndarray, fl
     With a sigma for each point, that one is their root mean square.
     """
     X, y = numbers("X", X), numbers("y", y)
-    check_same_order(X=X, y=y)
+    check_same_order(X=X, y=y, sigma=sigma)
     columns, matrix, values = Columns.of("X", X), as_matrix("X", X), as_floats("y", y, gaps=True)
     if values.shape not in [(len(matrix),), (len(matrix), 1)]:
         raise ValueError(
@@ -64,7 +72,6 @@ def read_data(X: Any, y: Any, sigma: Any) -> tuple[Data, Columns, np.ndarray, fl
         )
     noise, level = np.ones(len(kept)), None
     if sigma is not None:
-        check_same_order(X=X, sigma=sigma)
         sd = as_floats("sigma", sigma, gaps=True).ravel()
         if (
             len(sd) not in (1, len(matrix))
@@ -78,8 +85,9 @@ def read_data(X: Any, y: Any, sigma: Any) -> tuple[Data, Columns, np.ndarray, fl
     return Data(matrix[kept], values.ravel()[kept], noise), columns, kept, level
 
 
-def read_bounds(bounds: Any, width: int) -> tuple[np.ndarray, np.ndarray]:
+def read_bounds(bounds: Any, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
     """Return the lower and upper bounds on theta, with NaN for none."""
+    width = columns.width
     limits = np.full((2, width + 2), np.nan)
     parts: dict[str, Any] = {"ls": slice(width), "eta": width, "sigma": width + 1}
     if not isinstance(bounds or {}, Mapping) or set(bounds or {}) - set(parts):
@@ -94,6 +102,8 @@ def read_bounds(bounds: Any, width: int) -> tuple[np.ndarray, np.ndarray]:
             raise ValueError(
                 f"bounds[{name!r}] must be (low, high): None, numbers, or for ls one an input."
             ) from None
+        for value in pair:
+            check_same_order(**{"X's columns": columns.labels, "bounds": value})
     if (limits[0] < 0).any() or (limits[1] <= 0).any() or (limits[0] > limits[1]).any():
         raise ValueError("bounds must have 0 <= low <= high, with high above zero.")
     low, high = np.log(np.where((limits > 0) & (limits < np.inf), limits, np.nan))
@@ -109,6 +119,7 @@ class Arrangement(NamedTuple):
     lonlat: Any
     time: Any
     window: np.ndarray | None
+    labels: pd.Index | None = None  # of the centres
 
     @classmethod
     def read(
@@ -127,16 +138,15 @@ class Arrangement(NamedTuple):
             return cls(None, None, None, lonlat, None, None)
         if radius is None:
             raise TypeError("centers needs a radius, within which each expert trains.")
+        check_same_order(centers=centers, radius=radius, inference_radius=reach, window=window)
         count = len(
             as_matrix("centers", np.atleast_1d(centers) if np.ndim(centers) == 0 else centers)
         )
         radius = as_radii("radius", radius, count)
         reach = radius if reach is None else as_radii("inference_radius", reach, count)
         window = None if window is None else as_radii("window", window, count)
-        kept = (
-            centers.copy() if labels_of(centers, 1) is not None else as_floats("centers", centers)
-        )
-        return cls(kept, radius, reach, lonlat, time, window)
+        kept = centers.copy() if index_of(centers, 1) is not None else as_floats("centers", centers)
+        return cls(kept, radius, reach, lonlat, time, window, index_of(centers, 0))
 
     def resolve(self, X: np.ndarray, columns: Columns) -> tuple[Experts | None, list[int]]:
         """Return any experts given, and the columns of longitude and latitude."""

@@ -8,7 +8,7 @@ from pymc.distributions.dist_math import check_parameters
 from pytensor.graph import Constant, Variable
 from pytensor.tensor.blockwise import Blockwise
 
-from pymc_mix.inputs import as_count, as_floats, as_number, listing
+from pymc_mix.inputs import as_count, as_floats, as_number, check_same_order, index_of, listing
 from pymc_mix.pde.modes import (
     MAX_ENTRIES,
     MAX_MODES,
@@ -103,6 +103,7 @@ class Heat1D:
         self.sensors, self._reads_nodes = self.grid, sensors is None
         if sensors is not None:
             self.sensors = _within("sensors", sensors, "on the rod", self.length)
+        check_same_order(diffusivity=index_of(diffusivity, -1), source=index_of(source, -1))
         self._faces, self._source = self._at_faces(diffusivity), self._at_nodes("source", source)
 
     def __call__(self, g: Any, diffusivity: Any = None, source: Any = None) -> Variable:
@@ -111,6 +112,8 @@ class Heat1D:
         A `diffusivity` or `source` given here replaces the rod's own. The leading axes of all
         three broadcast; for a batch of uniform values, give shape (batch, 1).
         """
+        given = {"g": g, "diffusivity": diffusivity, "source": source}
+        check_same_order(**{name: index_of(x, -1) for name, x in given.items()})
         g = as_field("g", g, self.n_nodes, "node")
         faces = self._faces if diffusivity is None else self._at_faces(diffusivity)
         source = self._source if source is None else self._at_nodes("source", source)
