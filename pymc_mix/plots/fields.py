@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from pymc_mix.inputs import as_column, as_count
+from pymc_mix.inputs import as_column, as_count, check_same_order, labels_of
 from pymc_mix.plots.panels import WIDE, Inputs, draw_band, interval, panels
 from pymc_mix.results import draws_of, groups_of
 
@@ -56,6 +56,7 @@ def plot_field(
     """
     _, variable = draws_of(result, var_name, group, 1)
     draws, dim = variable.to_numpy(), variable.dims[1]
+    check_same_order(**{var_name: labels_of(variable, 1), "grid": grid, "truth": truth})
     count = min(as_count("paths", paths, 0), len(draws))
     x = as_column("grid", variable[dim] if grid is None else grid, draws.shape[1])
     true = None if truth is None else as_column("truth", truth, len(x))
@@ -103,6 +104,7 @@ def plot_coefficients(
             "The result has no prior; add it with idata.update(pm.sample_prior_predictive())."
         )
     prior, posterior = (draws_of(result, var_name, group, 1)[1] for group in ("prior", "posterior"))
+    check_same_order(**{var_name: labels_of(posterior, 1), "truth": truth})
     at, dim = np.arange(posterior.shape[1]), posterior.dims[1]
     true = None if truth is None else as_column("truth", truth, len(at))
     (ax,) = panels(ax, 1, WIDE)

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from pymc_mix.bart.stored import stored_forests
-from pymc_mix.inputs import as_column, as_matrix
+from pymc_mix.inputs import as_column, as_matrix, check_same_order, index_of, labels_of
 from pymc_mix.plots.panels import (
     WIDE,
     Inputs,
@@ -33,6 +33,7 @@ def _draws(
             raise ValueError(
                 f"The result holds no pm.Data named 'X'; pass the inputs of {name} as X."
             )
+    check_same_order(**{name: labels_of(draws, 1), "X": X})
     return draws, plotted_inputs(X, draws.shape[1])
 
 
@@ -77,7 +78,10 @@ def plot_prediction(
     """
     variable, inputs = _draws(result, X, var_name, group, 1)
     draws = variable.to_numpy()
+    check_same_order(X=inputs.rows, truth=truth)
     if data is not None:
+        check_same_order(**{"data[0]": data[0], "data[1]": data[1]})
+        check_same_order(**{"X's columns": inputs.columns, "data[0]'s": index_of(data[0], 1)})
         points = as_matrix("data[0]", data[0])
         if points.shape[1] <= inputs.varies.max():
             raise ValueError(f"data[0] has shape {points.shape}; it needs the columns of X.")
@@ -128,6 +132,7 @@ def plot_residuals(
     """
     variable, inputs = _draws(result, X, var_name, group, 1)
     draws = variable.to_numpy()
+    check_same_order(X=inputs.rows, y=y)
     residuals = as_column("y", y, draws.shape[1]) - draws.mean(0)
     title = f"residual of {var_name}"
     if len(inputs.names) == 1:

@@ -4,8 +4,9 @@ import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from pymc_mix.inputs import as_matrix, as_number, labels_of
+from pymc_mix.inputs import as_matrix, as_number, index_of, labels_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,6 +21,8 @@ class Inputs(NamedTuple):
     values: np.ndarray  # (n, 1 or 2)
     names: list[str]
     varies: np.ndarray  # which columns of X they are
+    rows: pd.Index | None = None
+    columns: pd.Index | None = None
 
 
 def plotted_inputs(X: Any, n_rows: int) -> Inputs:
@@ -43,7 +46,7 @@ def plotted_inputs(X: Any, n_rows: int) -> Inputs:
         names = [str(getattr(X, "name", None) or "x")]
     else:
         names = [f"x{column + 1}" for column in varies]
-    return Inputs(values[:, varies], names, varies)
+    return Inputs(values[:, varies], names, varies, index_of(X, 0), index_of(X, 1))
 
 
 def interval(draws: np.ndarray, prob: float) -> np.ndarray:
