@@ -38,7 +38,7 @@ def family_of(kernel: Any) -> int | None:
 
 
 def _column(name: str, given: Any, columns: Columns) -> int:
-    if isinstance(given, str):
+    if isinstance(given, str) or str(given) in (columns.names or ()):
         return int(in_order("X", columns.names or [], [given], "column")[0])
     if not -columns.width <= given < columns.width:
         raise ValueError(f"{name} names column {given}, but X has {columns.width}.")
@@ -150,9 +150,10 @@ class Arrangement(NamedTuple):
 
     def resolve(self, X: np.ndarray, columns: Columns) -> tuple[Experts | None, list[int]]:
         """Return any experts given, and the columns of longitude and latitude."""
-        named = (0, 1) if self.lonlat is True else self.lonlat or ()
+        is_pair = np.ndim(self.lonlat) > 0
+        named = tuple(self.lonlat) if is_pair else (0, 1) if self.lonlat == np.True_ else ()
         lonlat = [_column("lonlat", given, columns) for given in named]
-        if named and len(set(lonlat)) != 2:
+        if (is_pair or self.lonlat) and len(set(lonlat)) != 2:
             raise ValueError("lonlat must be True, or the columns of longitude and latitude.")
         check_latitudes("X", X, lonlat)
         if self.radius is None or self.reach is None:
