@@ -41,6 +41,12 @@ def _grid_axes(given: Any, columns: Columns) -> list[Any] | None:
     raise ValueError(f"The grid has the coordinates {listing(held)}, but needs {needed}.")
 
 
+def _saveable(coordinate: xr.DataArray) -> xr.Variable:
+    """Return a grid's coordinate in a type that netCDF can save."""
+    labels = as_coordinate(coordinate.to_index()) if coordinate.ndim == 1 else coordinate.values
+    return xr.Variable(coordinate.dims, labels, coordinate.attrs)
+
+
 class Targets(NamedTuple):
     """The rows to predict, and the shape to give them back in."""
 
@@ -62,7 +68,9 @@ class Targets(NamedTuple):
         X = np.column_stack(
             [as_floats(f"X_new's {axis}", x).ravel() for axis, x in zip(axes, inputs, strict=True)]
         )
-        coords = {name: x.variable for name, x in given.coords.items() if set(x.dims) <= set(dims)}
+        coords = {
+            name: _saveable(x) for name, x in given.coords.items() if set(x.dims) <= set(dims)
+        }
         return cls(X, dict(inputs[0].sizes), coords)
 
     def dataset(self, values: dict[str, np.ndarray], **leading: np.ndarray) -> xr.Dataset:
