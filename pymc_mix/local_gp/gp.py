@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
-from pymc.util import get_random_generator
 from pytensor.graph import Variable
 
 from pymc_mix.covariance import MAX_DENSE
@@ -196,7 +195,7 @@ class LocalGP:
             columns,
             notes,
             draws,
-            get_random_generator(random_seed, copy=False),
+            np.random.default_rng(random_seed),
         )
 
     def predict(
@@ -249,7 +248,7 @@ class LocalGP:
         )
         groups = {"moments": targets.dataset(moments), "predictions_constant_data": inputs}
         if draws:
-            rng = get_random_generator(random_seed, copy=False)
+            rng = np.random.default_rng(random_seed)
             f = rng.normal(prediction.draw(draws, rng), np.sqrt(noise))
             groups["predictions"] = targets.dataset(
                 {"f": f}, chain=np.arange(1), draw=np.arange(draws)

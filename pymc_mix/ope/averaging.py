@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from pymc.util import get_random_generator
 
 from pymc_mix.ope.emulator import OuterProductEmulator
 from pymc_mix.results import groups_of, thinned
@@ -59,7 +58,7 @@ def predict_averaged(
         raise ValueError("The result has no posterior; pass what pm.sample returned.")
     posterior = thinned(posterior, draws).transpose("chain", "draw", ...)
     shape = posterior.sizes["chain"], posterior.sizes["draw"]
-    rng, ys, mean, scatter = get_random_generator(random_seed, copy=False), [], 0.0, 0.0
+    rng, ys, mean, scatter = np.random.default_rng(random_seed), [], 0.0, 0.0
     for count, at in enumerate(np.ndindex(shape), 1):
         emulator = emulator_at({str(name): x.to_numpy()[at] for name, x in posterior.items()})
         if not isinstance(emulator, OuterProductEmulator):

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from pymc.util import get_random_generator
 from pytensor.graph import Variable
 
 from pymc_mix.blas import one_thread
@@ -193,7 +192,7 @@ class OuterProductEmulator:
         """
         draws = as_count("draws", draws, 1, MAX_VALUES)
         forecast = self._forecast(R, outputs, output_locations, MAX_VALUES // draws)
-        y = forecast.draw(draws, get_random_generator(random_seed, copy=False))
+        y = forecast.draw(draws, np.random.default_rng(random_seed))
         return xr.DataTree.from_dict({"predictions": reports.draws(y[None], forecast.labels)})
 
     def _forecast(self, R: Any, outputs: Any, locations: Any, most: int) -> Forecast:
