@@ -7,7 +7,7 @@ import pandas as pd
 
 from pymc_mix.columns import Columns
 from pymc_mix.covariance import MAX_DENSE, Dense, as_covariance
-from pymc_mix.inputs import as_floats, labels_of, listing
+from pymc_mix.inputs import as_coordinate, as_floats, labels_of, listing
 from pymc_mix.ope.functions import Functions, chunks, not_symbolic, snapshot
 
 
@@ -40,7 +40,7 @@ class Runs(NamedTuple):
         names: list[Any] = []
         for batch in self.batches:
             numbers = range(len(names), len(names) + len(batch.regressors))
-            names += list(numbers if batch.labels is None else batch.labels)
+            names += list(numbers if batch.labels is None else as_coordinate(batch.labels))
         return pd.Index(names, tupleize_cols=False)
 
     def batch(self, name: str, R: Any) -> Batch:
