@@ -78,7 +78,7 @@ def Data(
     array([[2., 0.]])
     """
     model = pm.modelcontext(model)
-    table = Table.of(name, value, gaps if len(gaps) else True)
+    table = Table.of(name, value, gaps if np.size(gaps) else True)
     is_vector = len(table.columns) == 1 and np.ndim(value) == 1
     codes = _codes(name, table, value, 1 if is_vector else 2)
     given = [dims] if isinstance(dims, str) else [None] * codes.ndim if dims is None else dims
