@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pymc_mix.bart.tree import HAS_GAPS
-from pymc_mix.inputs import as_count, as_floats, check_same_order
+from pymc_mix.inputs import as_count, as_floats, check_same_order, labels_of
 from pymc_mix.tables import Table
 
 MAX_CUTS = 10_000
@@ -29,8 +29,12 @@ def ranges_of(X: np.ndarray) -> np.ndarray:
     return np.array([np.fmin.reduce(X), np.fmax.reduce(X)])
 
 
-def _bounds(bounds: Any, width: int) -> np.ndarray:
-    pairs = as_floats("bounds", bounds)
+def _bounds(bounds: Any, table: Table) -> np.ndarray:
+    check_same_order(**{"X's columns": pd.Index(table.names), "bounds": bounds})
+    axes = (labels_of(bounds, axis) for axis in (0, 1))
+    if [x is not None and set(map(str, x)) == set(table.names) for x in axes] == [False, True]:
+        raise ValueError("bounds has a column for each input, but needs a row; transpose it.")
+    pairs, width = as_floats("bounds", bounds), len(table.columns)
     if pairs.shape not in [(2,), (width, 2)] or (pairs[..., 0] > pairs[..., 1]).any():
         raise ValueError(
             f"bounds must be one (low, high) pair, or one for each of X's {width} columns, "
@@ -53,8 +57,7 @@ def _by_rank(x: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def grid_of(X: np.ndarray, table: Table, n_cuts: Any, bounds: Any, by_rank: bool) -> Grid:
     """Lay out the cuts: evenly over `bounds` or X's range, or `by_rank` if there are no bounds."""
     n_cuts, seen = as_count("n_cuts", n_cuts, 1, MAX_CUTS), ranges_of(X)
-    check_same_order(**{"X's columns": pd.Index(table.names), "bounds": bounds})
-    limits = seen.copy() if bounds is None else _bounds(bounds, X.shape[1])
+    limits = seen.copy() if bounds is None else _bounds(bounds, table)
     levels = np.array([HAS_GAPS * c.gaps if c.ordered else len(c.labels) for c in table.columns])
     limits[:, levels > 0] = np.outer([0, 1], levels[levels > 0] - 1)
     low, high = limits
