@@ -6,16 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pymc_mix.inputs import (
-    as_floats,
-    as_matrix,
-    check_same_order,
-    frame_of,
-    in_order,
-    index_of,
-    label_text,
-    labels_of,
-)
+from pymc_mix.inputs import as_floats, as_matrix
+from pymc_mix.labels import check_same_order, frame_of, in_order, index_of, label_text, labels_of
 
 
 class Columns(NamedTuple):

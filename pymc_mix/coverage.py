@@ -1,25 +1,24 @@
 """`coverage_study`: how often a model's intervals hold a known truth."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
 from functools import partial
 from typing import Any, NamedTuple
 
-import loky
 import numpy as np
 import pandas as pd
 import xarray as xr
 from arviz_stats.base import array_stats
-from rich.progress import Progress
 
 from pymc_mix.bart.holdout import bart_fit
-from pymc_mix.inputs import as_count, as_executor, as_floats, as_number, check_same_order, listing
+from pymc_mix.inputs import as_count, as_floats, as_number, listing
+from pymc_mix.labels import check_same_order
+from pymc_mix.results import new_result
+from pymc_mix.workers import Workers
 
 MAX_REPLICATES = 100_000
 _MIN_DRAWS = 10
-_MAX_WAITING = 256  # fits handed out at once, each holding its data
 
 
 class _Replicate(NamedTuple):
@@ -52,7 +51,10 @@ def _simulated(simulate: Callable, test_fraction: float, rng: np.random.Generato
     return _Replicate(X, y, truth, np.sort(order[held_out:]), np.sort(order[:held_out]))
 
 
-def _users_fit(fit: Callable, data: _Replicate, setting: Mapping) -> Callable:
+def _task(fit: Callable | None, data: _Replicate, setting: Mapping) -> Callable:
+    """Return a function that takes a generator, and gives draws at the held-out rows."""
+    if fit is None:
+        return bart_fit(data.X, data.y, data.train, data.test, **setting)
     X_train, X_test = (data.X.take(rows, axis=0) for rows in (data.train, data.test))
     return partial(fit, X_train, data.y[data.train], X_test, **setting)
 
@@ -106,7 +108,7 @@ def _result(outcomes: list[list[Any]], names: list[str], levels: np.ndarray) -> 
             stacklevel=3,
         )
     each = each.assign_coords(replicate=np.arange(errors.shape[1]))
-    return xr.DataTree.from_dict({"coverage": coverage, "replicates": each})
+    return new_result({"coverage": coverage, "replicates": each})
 
 
 def _checked_settings(settings: Any) -> dict[str, Mapping]:
@@ -188,7 +190,7 @@ def coverage_study(
     """
     if not callable(simulate) or not (fit is None or callable(fit)):
         raise TypeError("simulate and any fit must be functions.")
-    executor = as_executor(executor)
+    workers = Workers(executor, progressbar, needs_processes=fit is not None)
     settings = _checked_settings(settings)
     replicates = as_count("replicates", replicates, 1, MAX_REPLICATES)
     test_fraction = as_number("test_fraction", test_fraction, 0, 1)
@@ -197,47 +199,30 @@ def coverage_study(
         raise ValueError("levels is empty; give at least one probability.")
     seeds = np.random.default_rng(random_seed).integers(2**63, size=(replicates, 2))
     outcomes: list[list[Any]] = [[None] * replicates for _ in settings]
-    waiting: dict[Future, tuple[int, int]] = {}
-    is_untried = fit is None
 
-    # Libraries swap the warning filters as they work, and threads can leave the wrong ones behind.
-    with warnings.catch_warnings(), ExitStack() as stack:
-        if executor is None:  # our kernels release the GIL; a user's model may not be thread-safe
-            pool = ThreadPoolExecutor if fit is None else loky.ProcessPoolExecutor
-            executor = stack.enter_context(pool(loky.cpu_count()))
-        stack.callback(lambda: [future.cancel() for future in waiting])
-        progress = stack.enter_context(Progress(disable=not progressbar))
-        bar = progress.add_task("Fitting replicates", total=replicates * len(settings))
-
-        def record(i: int, j: int, outcome: Any) -> None:
-            outcomes[i][j] = outcome
-            progress.advance(bar)
-
-        def collect(most: int) -> None:
-            while done := wait(waiting, None if len(waiting) > most else 0, FIRST_COMPLETED).done:
-                for future in done:
-                    record(*waiting.pop(future), future.exception() or future.result())
-
+    def jobs() -> Iterator[tuple[tuple[int, int], tuple]]:
+        """Yield the fits, and record those that cannot even be set up."""
+        is_untried = fit is None
         for j, (data_seed, fit_seed) in enumerate(seeds):
             try:
                 data = _simulated(simulate, test_fraction, np.random.default_rng(data_seed))
             except Exception as error:
-                for i in range(len(settings)):
-                    record(i, j, error)
+                for row in outcomes:
+                    row[j] = error
                 continue
             if is_untried:
                 _try_settings(settings, data)
                 is_untried = False
             for i, setting in enumerate(settings.values()):
                 try:
-                    if fit is None:
-                        task = bart_fit(data.X, data.y, data.train, data.test, **setting)
-                    else:
-                        task = _users_fit(fit, data, setting)
-                    arguments = task, data.truth[data.test], probabilities, fit_seed
-                    waiting[executor.submit(_score, *arguments)] = i, j
+                    task = _task(fit, data, setting)
                 except Exception as error:
-                    record(i, j, error)
-            collect(_MAX_WAITING)
-        collect(0)
+                    outcomes[i][j] = error
+                    continue
+                yield (i, j), (_score, task, data.truth[data.test], probabilities, fit_seed)
+
+    # Libraries swap the warning filters as they work, and threads can leave the wrong ones behind.
+    with warnings.catch_warnings():
+        for (i, j), outcome in workers.run("Fitting", jobs(), replicates * len(settings)):
+            outcomes[i][j] = outcome
     return _result(outcomes, list(settings), probabilities)

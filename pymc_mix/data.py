@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from pymc_mix.graphs import INTERPRETED
-from pymc_mix.inputs import as_coordinate, check_same_order, index_of, labels_of
+from pymc_mix.labels import as_coordinate, as_dims, check_same_order, index_of, labels_of
 from pymc_mix.tables import Table
 
 
@@ -81,9 +81,7 @@ def Data(
     table = Table.of(name, value, gaps if np.size(gaps) else True)
     is_vector = len(table.columns) == 1 and np.ndim(value) == 1
     codes = _codes(name, table, value, 1 if is_vector else 2)
-    given = [dims] if isinstance(dims, str) else [None] * codes.ndim if dims is None else dims
-    if len(given) != codes.ndim:
-        raise ValueError(f"{name} has shape {codes.shape}, so dims cannot be {dims!r}.")
+    given = as_dims(name, dims, *["rows", "columns"][: codes.ndim])
     names = []
     coordinates = {"row": _row_labels(value), "column": table.names if table.named else None}
     for dim, (axis, labels), length in zip(given, coordinates.items(), codes.shape, strict=False):

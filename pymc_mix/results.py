@@ -1,5 +1,6 @@
-"""Reading draws out of a result."""
+"""Building a result, and reading draws out of one."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,18 @@ import xarray as xr
 
 from pymc_mix.inputs import as_count
 
+MAX_VALUES = 250_000_000  # in any array that a result holds
 _SEARCHED = ("predictions", "posterior_predictive", "posterior", "prior")
+
+
+def new_result(groups: Mapping[str, xr.Dataset]) -> xr.DataTree:
+    """Return a result with these groups, numbering any chains and draws that have no labels."""
+    children = {}
+    for name, group in groups.items():
+        bare = [dim for dim in ("chain", "draw") if dim in group.dims and dim not in group.coords]
+        numbers = {dim: np.arange(group.sizes[dim]) for dim in bare}
+        children[name] = xr.DataTree(group.assign_coords(numbers) if bare else group)
+    return xr.DataTree(children=children)
 
 
 def groups_of(result: Any) -> dict[str, xr.Dataset]:

@@ -10,15 +10,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pymc_mix.inputs import (
-    as_floats,
-    check_same_order,
-    frame_of,
-    index_of,
-    labels_of,
-    listing,
-    rows_where,
-)
+from pymc_mix.inputs import as_floats, listing, rows_where
+from pymc_mix.labels import check_same_order, frame_of, in_order, index_of, labels_of
 
 MAX_LABELS = 10_000
 _WORD = 6  # bytes that a float holds exactly
@@ -143,12 +136,7 @@ class Table(NamedTuple):
         """Return a table as (rows, columns) floats in our order. Other columns are left out."""
         frame, named = _frame(name, given)
         if named and self.named:
-            if absent := [column for column in self.names if column not in frame]:
-                raise ValueError(
-                    f"{name} lacks the column {listing(map(repr, absent))}, which the model was "
-                    f"made with; it has {listing(map(repr, frame.columns))}. Rename or add it."
-                )
-            frame = frame[self.names]
+            frame = frame.take(in_order(name, frame.columns, self.names, "column"), axis=1)
         elif frame.shape[1] != len(self.columns):
             raise ValueError(
                 f"{name} has {frame.shape[1]} columns, but the model was made with "

@@ -12,7 +12,8 @@ from pymc_mix.bart.grid import grid_of
 from pymc_mix.bart.prior import forest_prior
 from pymc_mix.bart.variable import add_forest, as_inputs, as_tensor, dimension
 from pymc_mix.data import rows_of
-from pymc_mix.inputs import as_number, check_same_order, labels_of
+from pymc_mix.inputs import as_number
+from pymc_mix.labels import as_dims, check_same_order, labels_of
 
 LOGIT_SCALE = 2.0
 INTERCEPT_SCALES = 2.0
@@ -150,8 +151,6 @@ def BART(
         learn_scale=learn_scale,
         intercept_sd=INTERCEPT_SCALES * scale,
     )
-    given = [dims] if dims is None or isinstance(dims, str) else list(dims)
-    if len(given) != 1:
-        raise ValueError(f"dims must name one dimension, the rows, not {dims}.")
-    dim = dimension(model, name, "row", given[0] or inputs.row_dim, labels_of(X, 0), n_rows)
+    (given,) = as_dims(name, dims, "rows")
+    dim = dimension(model, name, "row", given or inputs.row_dim, labels_of(X, 0), n_rows)
     return pm.Deterministic(name, add_forest(name, prior, inputs)[:, 0], dims=dim)

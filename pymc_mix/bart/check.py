@@ -11,7 +11,7 @@ from pymc_mix.bart.encoding import N_MODELS, N_ROWS, unroll
 from pymc_mix.bart.probes import N_FITS, probe_rows, probe_weights
 from pymc_mix.bart.stored import stored_forests
 from pymc_mix.inputs import listing
-from pymc_mix.results import groups_of
+from pymc_mix.results import groups_of, new_result
 
 MAX_R_HAT = 1.01
 MIN_ESS_PER_CHAIN = 100
@@ -125,4 +125,4 @@ def check(idata: xr.DataTree, var_names: str | Sequence[str] = ()) -> xr.DataTre
     summary = xr.Dataset(
         {key: ("variable", values) for key, values in columns.items()}, {"variable": list(reports)}
     )
-    return xr.DataTree.from_dict({"summary": summary, **reports})
+    return new_result({"summary": summary, **reports})

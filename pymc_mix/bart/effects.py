@@ -25,7 +25,7 @@ from pymc_mix.bart.tree import LEAF
 from pymc_mix.inputs import as_count, as_floats, listing
 from pymc_mix.jit import kernel
 from pymc_mix.loops import dot
-from pymc_mix.results import thinned
+from pymc_mix.results import new_result, thinned
 from pymc_mix.tables import Column, Table
 
 MAX_ROWS = 1000
@@ -161,7 +161,7 @@ def variable_importance(
         {key: (dims, fitted.by_draw(values)) for key, values in variables.items()},
         {**fitted.coords, "feature": fitted.table.names},
     )
-    return xr.DataTree.from_dict({"posterior": posterior})
+    return new_result({"posterior": posterior})
 
 
 def _grid(column: Column, x: np.ndarray, grid: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -237,4 +237,4 @@ def partial_dependence(
             attrs={"feature": names[j], "forest": fitted.name},
         )
         variables[key] = curve.squeeze("model") if curve.sizes["model"] == 1 else curve
-    return xr.DataTree.from_dict({"posterior": xr.Dataset(variables)})
+    return new_result({"posterior": xr.Dataset(variables)})

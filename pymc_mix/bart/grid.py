@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from pymc_mix.bart.tree import HAS_GAPS
-from pymc_mix.inputs import as_count, as_floats, check_same_order, labels_of
+from pymc_mix.inputs import as_count, as_floats
+from pymc_mix.labels import check_same_order, labels_of
 from pymc_mix.tables import Table
 
 MAX_CUTS = 10_000
@@ -29,12 +30,16 @@ def ranges_of(X: np.ndarray) -> np.ndarray:
     return np.array([np.fmin.reduce(X), np.fmax.reduce(X)])
 
 
-def _bounds(bounds: Any, table: Table) -> np.ndarray:
+def _bounds(bounds: Any, table: Table, seen: np.ndarray) -> np.ndarray:
     check_same_order(**{"X's columns": pd.Index(table.names), "bounds": bounds})
     axes = (labels_of(bounds, axis) for axis in (0, 1))
-    if [x is not None and set(map(str, x)) == set(table.names) for x in axes] == [False, True]:
-        raise ValueError("bounds has a column for each input, but needs a row; transpose it.")
     pairs, width = as_floats("bounds", bounds), len(table.columns)
+    is_named = [x is not None and set(map(str, x)) == set(table.names) for x in axes]
+    # With two inputs the shape cannot tell, but X lies within bounds that are read rightly.
+    both_ways = [pairs.T, pairs] if pairs.shape == seen.shape == (2, 2) else []
+    holds_X = [((low <= seen[0]) & (seen[1] <= high)).all() for low, high in both_ways]
+    if [False, True] in (is_named, holds_X):
+        raise ValueError("bounds has a column for each input, but needs a row; transpose it.")
     if pairs.shape not in [(2,), (width, 2)] or (pairs[..., 0] > pairs[..., 1]).any():
         raise ValueError(
             f"bounds must be one (low, high) pair, or one for each of X's {width} columns, "
@@ -57,7 +62,7 @@ def _by_rank(x: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def grid_of(X: np.ndarray, table: Table, n_cuts: Any, bounds: Any, by_rank: bool) -> Grid:
     """Lay out the cuts: evenly over `bounds` or X's range, or `by_rank` if there are no bounds."""
     n_cuts, seen = as_count("n_cuts", n_cuts, 1, MAX_CUTS), ranges_of(X)
-    limits = seen.copy() if bounds is None else _bounds(bounds, table)
+    limits = seen.copy() if bounds is None else _bounds(bounds, table, seen)
     levels = np.array([HAS_GAPS * c.gaps if c.ordered else len(c.labels) for c in table.columns])
     limits[:, levels > 0] = np.outer([0, 1], levels[levels > 0] - 1)
     low, high = limits

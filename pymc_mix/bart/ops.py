@@ -73,6 +73,7 @@ class ForestRV(SymbolicRandomVariable):
     name = "forest"
     extended_signature = "[rng]->[rng],(e)"
     _print_name = ("Forest", "\\operatorname{Forest}")
+    has_own_step = True  # so that MH and CWMH leave it out by default
     source: DrawForest
 
     @classmethod

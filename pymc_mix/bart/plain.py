@@ -12,6 +12,7 @@ from pymc_mix.bart.linear import Data, Linear
 from pymc_mix.bart.prior import ForestPrior
 from pymc_mix.graphs import Point
 
+LEAST_NOISE = 1e-3  # that a warm start assumes, relative to a sampled sigma's first value
 _FEWEST_ROWS, _GROWTH = 150, 4
 _STAGE_DRAWS, _STAGE_SWEEPS = 10, 5
 _SIGMA_PROPOSALS = 3
@@ -73,7 +74,7 @@ def posterior_forests(
     """Yield encoded draws for ``y ~ Normal(forest, sigma)``, ``sigma ~ HalfNormal(y.std())``."""
     n, data = len(y), Data(X, np.empty((0, 0)), np.arange(len(y)))
     linear = Linear(y, np.ones((1, n)), np.full(n, y.std()), np.zeros(()))
-    trees, noise = warm_start(prior, data, linear, first_forest(prior, *data[:2]), 1e-3, rng)
+    trees, noise = warm_start(prior, data, linear, first_forest(prior, *data[:2]), LEAST_NOISE, rng)
     chain = Chain("trees", prior, data, _Scaled(linear), {})
     tuning = chain.new_tuning(sweeps, tune)
     for i in range(tune + draws):

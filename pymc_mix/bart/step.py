@@ -19,13 +19,11 @@ from pymc_mix.bart.likelihood import Likelihood
 from pymc_mix.bart.limits import check_data
 from pymc_mix.bart.moves import ACCEPTED, REFUSED_FOR_ROOM, TRIED
 from pymc_mix.bart.ops import ForestRV
-from pymc_mix.bart.plain import warm_start
+from pymc_mix.bart.plain import LEAST_NOISE, warm_start
 from pymc_mix.bart.tuning import TuningState
 from pymc_mix.graphs import Point, flat_values
 from pymc_mix.inputs import as_count
 from pymc_mix.jit import first_cause
-
-_LEAST_NOISE = 1e-3  # that a warm start assumes, relative to a sampled sigma's first value
 
 
 def _is_forest(rv: Variable) -> bool:
@@ -176,7 +174,7 @@ class BARTStep(BlockedStep):
         if isinstance(chain, GeneralChain):
             return chain.climb(point, self.tuning, self.rng)
         chain.load(point, self.tuning)
-        least = _LEAST_NOISE if self._likelihood.samples_sd else 1.0
+        least = LEAST_NOISE if self._likelihood.samples_sd else 1.0
         trees, _ = warm_start(self._prior, chain.data, chain.linear, point[name], least, self.rng)
         return chain.settle({**point, name: trees}, self.tuning, self.rng)
 

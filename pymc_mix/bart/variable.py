@@ -15,7 +15,8 @@ from pymc_mix.bart.ops import DrawForest, Forest, ForestWeights
 from pymc_mix.bart.prior import ForestPrior
 from pymc_mix.data import TableData, add_dimension
 from pymc_mix.graphs import interpret
-from pymc_mix.inputs import as_coordinate, as_matrix, labels_of
+from pymc_mix.inputs import as_matrix
+from pymc_mix.labels import as_coordinate, labels_of
 from pymc_mix.tables import Table
 
 

@@ -13,14 +13,8 @@ from pymc_mix.bart.precision import precision_weights
 from pymc_mix.bart.prior import forest_prior
 from pymc_mix.bart.variable import add_forest, as_inputs, as_tensor, dimension
 from pymc_mix.data import rows_of
-from pymc_mix.inputs import (
-    as_count,
-    as_floats,
-    as_number,
-    check_same_order,
-    labels_of,
-    require_positive,
-)
+from pymc_mix.inputs import as_count, as_floats, as_number, require_positive
+from pymc_mix.labels import as_dims, check_same_order, labels_of
 
 LEARNED_SCALE = 0.4
 INTERCEPT_SD = 0.5
@@ -175,9 +169,7 @@ def BARTWeights(
         intercept_sd=INTERCEPT_SD * scale / LEARNED_SCALE,
         mixed_sd=mixed_sd,
     )
-    given = [None, None] if dims is None else [dims] if isinstance(dims, str) else list(dims)
-    if len(given) != 2:
-        raise ValueError(f"dims must name two dimensions, the rows and the simulators, not {dims}.")
+    given = as_dims(name, dims, "rows", "simulators")
     all_dims = (
         dimension(model, name, "row", given[0] or inputs.row_dim, labels_of(X, 0), shape[0]),
         dimension(model, name, "model", given[1], labels_of(model_sd, 1), K),

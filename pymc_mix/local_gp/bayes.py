@@ -13,8 +13,8 @@ from pymc_mix.local_gp.fitting import Field, checked_counts
 from pymc_mix.local_gp.layout import Finder
 from pymc_mix.local_gp.ops import DrawField, LocalLikelihood
 from pymc_mix.local_gp.predicting import Prediction
-from pymc_mix.local_gp.work import Workers
 from pymc_mix.tensors import as_table, as_tensor, known_value
+from pymc_mix.workers import Workers
 
 
 def _logs(name: str, values: Any, shape: tuple[int, ...]) -> Variable:

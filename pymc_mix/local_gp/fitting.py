@@ -10,7 +10,8 @@ from pymc_mix.local_gp.layout import Data, Experts, Finder, Space
 from pymc_mix.local_gp.optimise import LEAST_POINTS, Fits, Prior, fit_experts
 from pymc_mix.local_gp.placement import default_size, first_space, place, shuffled
 from pymc_mix.local_gp.store import Store
-from pymc_mix.local_gp.work import Workers, batches
+from pymc_mix.local_gp.work import batches, run_batches
+from pymc_mix.workers import Workers
 
 _PILOTS = 16
 _CANDIDATES = (0, 1, 2, 3)  # families, smoothest first
@@ -67,7 +68,7 @@ def fit_all(
     def arguments(job: np.ndarray) -> tuple:
         return model, data.gather(finder.near(job)), prior
 
-    for i, rows in workers.map("Fitting experts", fit_experts, arguments, jobs):
+    for i, rows in run_batches(workers, "Fitting experts", fit_experts, arguments, jobs):
         table[jobs[i]] = rows
         if store:
             store.add(jobs[i], rows)
@@ -101,7 +102,7 @@ def _pilot(
     def arguments(family: int) -> tuple:
         return Model(family, request.has_mean), points, prior
 
-    tables = dict(Workers().map("", fit_experts, arguments, families))
+    tables = dict(run_batches(Workers(), "", fit_experts, arguments, families))
     fits = [Fits.of(tables[i], len(prior.centre)) for i in range(len(families))]
     heights = np.array([fit.height for fit in fits])
     if not (works := np.isfinite(heights).all(0)).any():

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from pymc_mix.inputs import as_floats, as_matrix, check_same_order, index_of, rows_where
+from pymc_mix.inputs import as_floats, as_matrix, rows_where
+from pymc_mix.labels import check_same_order, index_of
 from pymc_mix.local_gp.layout import Experts, Finder, Near, Space
+from pymc_mix.results import new_result
 
 METHODS = ("continuous", "gaussian")
 _FULL = 0.05  # total taper that needs no help: one expert's, at 88% of its radius
@@ -146,4 +148,4 @@ def glue(
     moments = {
         name: ("point", x) for name, x in zip(["mu", "variance", "n_experts"], values, strict=True)
     }
-    return xr.DataTree.from_dict({"moments": xr.Dataset(moments)})
+    return new_result({"moments": xr.Dataset(moments)})

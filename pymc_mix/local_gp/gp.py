@@ -10,15 +10,8 @@ import xarray as xr
 from pytensor.graph import Variable
 
 from pymc_mix.covariance import MAX_DENSE
-from pymc_mix.inputs import (
-    as_column,
-    as_count,
-    as_executor,
-    as_scalar,
-    check_same_order,
-    index_of,
-    listing,
-)
+from pymc_mix.inputs import as_column, as_count, as_scalar, listing
+from pymc_mix.labels import check_same_order, index_of
 from pymc_mix.local_gp import result
 from pymc_mix.local_gp.bayes import Conditioned
 from pymc_mix.local_gp.expert import Model
@@ -38,10 +31,9 @@ from pymc_mix.local_gp.settings import (
 )
 from pymc_mix.local_gp.smoothing import smoothed
 from pymc_mix.local_gp.store import Store, fingerprint
-from pymc_mix.local_gp.work import Workers
+from pymc_mix.results import MAX_VALUES, new_result
 from pymc_mix.tensors import as_field
-
-MAX_VALUES = 250_000_000
+from pymc_mix.workers import Workers
 
 
 def _noise_at(pred_noise: Any, field: Field, count: int) -> tuple[float, np.ndarray | float]:
@@ -162,7 +154,7 @@ class LocalGP:
         """
         if method not in ("map", "ml"):
             raise ValueError(f"method must be 'map' or 'ml', not {method!r}.")
-        workers = Workers(as_executor(executor), progressbar)
+        workers = Workers(executor, progressbar)
         draws = as_count("draws", draws, 0, 100_000)
         data, columns, kept, level = read_data(X, y, sigma)
         experts, lonlat = self._arrangement.resolve(data.X, columns)
@@ -229,7 +221,7 @@ class LocalGP:
             With draws, group ``predictions`` has ``f``.
         """
         field, columns, attrs = result.read(idata)
-        targets, workers = Targets.read(X_new, columns), Workers(as_executor(executor), progressbar)
+        targets, workers = Targets.read(X_new, columns), Workers(executor, progressbar)
         check_same_order(X_new=X_new, pred_noise=pred_noise)
         X = targets.X
         check_latitudes("X_new", X, field.experts.space.lonlat)
@@ -250,10 +242,8 @@ class LocalGP:
         if draws:
             rng = np.random.default_rng(random_seed)
             f = rng.normal(prediction.draw(draws, rng), np.sqrt(noise))
-            groups["predictions"] = targets.dataset(
-                {"f": f}, chain=np.arange(1), draw=np.arange(draws)
-            )
-        return xr.DataTree(children={name: xr.DataTree(group) for name, group in groups.items()})
+            groups["predictions"] = targets.dataset({"f": f}, chain=1, draw=draws)
+        return new_result(groups)
 
     def smooth(self, idata: xr.DataTree, length: Any = None, *, bounds: Any = None) -> xr.DataTree:
         """Return a result with hyperparameters clipped to `bounds`, then averaged over experts.

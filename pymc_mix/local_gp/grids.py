@@ -6,7 +6,8 @@ import numpy as np
 import xarray as xr
 
 from pymc_mix.columns import Columns
-from pymc_mix.inputs import as_coordinate, as_floats, labels_of, listing
+from pymc_mix.inputs import as_floats, listing
+from pymc_mix.labels import as_coordinate, labels_of
 from pymc_mix.tensors import is_symbolic, known_value
 
 
@@ -19,6 +20,15 @@ def numbers(name: str, values: Any) -> Any:
     return known
 
 
+def _is_ambiguous(given: xr.DataArray, width: int) -> bool:
+    """Tell whether this may be a narrow grid, or a transposed table, of two inputs."""
+    if not given.ndim == width == len(given.indexes) == 2:
+        return False
+    if given.shape[1] == 2:
+        return (labels := labels_of(given, 1)) is not None and labels.dtype.kind in "iuf"
+    return len(given) == 2 and labels_of(given, 0) is None
+
+
 def _grid_axes(given: Any, columns: Columns) -> list[Any] | None:
     """Return the names of a grid's coordinates in the inputs' order, or None for a table."""
     if not isinstance(given, xr.DataArray | xr.Dataset):
@@ -26,11 +36,14 @@ def _grid_axes(given: Any, columns: Columns) -> list[Any] | None:
     held = given.variables if isinstance(given, xr.Dataset) else given.coords
     if columns.names is not None and set(columns.names) <= set(held):
         return columns.names
-    is_table = isinstance(given, xr.DataArray) and (
-        given.ndim == 1 or given.shape[1:] == (columns.width,)
-    )
-    if is_table:
-        return None
+    if isinstance(given, xr.DataArray):
+        if columns.names is None and _is_ambiguous(given, columns.width):
+            raise ValueError(
+                f"X_new, of shape {given.shape}, could be a table or a grid. Pass a table as "
+                "(rows, inputs) with .to_numpy(), or a grid as an xr.Dataset of its coordinates."
+            )
+        if given.ndim == 1 or given.shape[1:] == (columns.width,):
+            return None
     if (
         columns.names is None
         and len(given.sizes) == columns.width
@@ -73,10 +86,9 @@ class Targets(NamedTuple):
         }
         return cls(X, dict(inputs[0].sizes), coords)
 
-    def dataset(self, values: dict[str, np.ndarray], **leading: np.ndarray) -> xr.Dataset:
+    def dataset(self, values: dict[str, np.ndarray], **leading: int) -> xr.Dataset:
         """Return (..., points) arrays in the form given."""
-        dims, shape = (*leading, *self.sizes), (*map(len, leading.values()), *self.sizes.values())
+        dims, shape = (*leading, *self.sizes), (*leading.values(), *self.sizes.values())
         return xr.Dataset(
-            {name: (dims, x.reshape(shape)) for name, x in values.items()},
-            {**leading, **self.coords},
+            {name: (dims, x.reshape(shape)) for name, x in values.items()}, self.coords
         )

@@ -10,7 +10,8 @@ from pymc_mix.local_gp.fitting import Field, coarser
 from pymc_mix.local_gp.forecast import predict_experts, standard_draws
 from pymc_mix.local_gp.glue import Pairs, blend, taper, weigh
 from pymc_mix.local_gp.layout import Finder
-from pymc_mix.local_gp.work import Workers, batches
+from pymc_mix.local_gp.work import batches, run_batches
+from pymc_mix.workers import Workers
 
 
 class _Level(NamedTuple):
@@ -43,7 +44,7 @@ def _level(
         points = field.data.gather(finder.near(at))
         return field.model, points, field.theta[at], near.local, near.ends
 
-    results = dict(workers.map("Predicting", predict_experts, arguments, jobs))
+    results = dict(run_batches(workers, "Predicting", predict_experts, arguments, jobs))
     parts = [(*found.pop(at[0]), *results.pop(i)) for i, at in enumerate(jobs)]
     empty = np.zeros(0, int), np.zeros(0), np.zeros(0, int), np.zeros(0), np.zeros(0)
     rows, tapers, owners, mu, variance = map(np.concatenate, zip(empty, *parts, strict=True))

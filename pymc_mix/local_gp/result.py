@@ -12,7 +12,7 @@ from pymc_mix.local_gp.fitting import Field, Request
 from pymc_mix.local_gp.kernels import FAMILIES
 from pymc_mix.local_gp.layout import Data, Experts, Space
 from pymc_mix.local_gp.optimise import Fits
-from pymc_mix.results import groups_of
+from pymc_mix.results import groups_of, new_result
 
 FORMAT_VERSION = 1
 _WIDEST = 3.0  # sd of a log hyperparameter that the data say nothing about
@@ -94,10 +94,9 @@ def write(
         ),
     }
     if draws:
-        counts = {"chain": np.arange(2), "draw": np.arange(draws)}
         theta = _laplace_draws(fits, request, draws, rng)
-        groups["posterior"] = xr.Dataset(hyperparameters(theta, *counts), {**counts, **coords})
-    return xr.DataTree(children={name: xr.DataTree(group) for name, group in groups.items()})
+        groups["posterior"] = xr.Dataset(hyperparameters(theta, "chain", "draw"), coords)
+    return new_result(groups)
 
 
 def read(result: Any) -> tuple[Field, Columns, dict[str, Any]]:

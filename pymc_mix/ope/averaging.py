@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from pymc_mix.ope.emulator import OuterProductEmulator
-from pymc_mix.results import groups_of, thinned
+from pymc_mix.results import groups_of, new_result, thinned
 
 
 def predict_averaged(
@@ -75,4 +75,4 @@ def predict_averaged(
     averaged = xr.Dataset({"mu": like.copy(data=mean), "variance": like.copy(data=scatter / count)})
     y = ("chain", "draw", *like.dims), np.reshape(ys, (*shape, *like.shape))
     coords: Any = {**like.coords, **{dim: posterior[dim].to_numpy() for dim in ("chain", "draw")}}
-    return xr.DataTree.from_dict({"moments": averaged, "predictions": xr.Dataset({"y": y}, coords)})
+    return new_result({"moments": averaged, "predictions": xr.Dataset({"y": y}, coords)})

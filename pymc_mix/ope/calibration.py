@@ -13,7 +13,8 @@ from scipy.linalg import eigh
 
 from pymc_mix.columns import Columns
 from pymc_mix.covariance import MAX_DENSE, Dense, as_covariance
-from pymc_mix.inputs import as_floats, as_matrix, check_same_order, in_order, labels_of
+from pymc_mix.inputs import as_floats, as_matrix
+from pymc_mix.labels import check_same_order, in_order, labels_of
 from pymc_mix.ope.fit import Fit
 from pymc_mix.ope.kernels import Kernel
 from pymc_mix.tensors import as_field, as_table, as_tensor, is_symbolic, known_value, symbols_of
@@ -22,17 +23,25 @@ _TINY = 1e-200
 
 
 class Terms(NamedTuple):
-    """At m runs: mean = features @ table, and covariance = left W + (Gs reach)(Gs reach)ᵀ."""
+    """A prediction, whose covariance is left W + (Gs reach)(Gs reach)ᵀ.
 
-    features: Variable  # (m, run regressors + n)
-    table: np.ndarray  # (run regressors + n, q)
-    left: Variable  # (m,)
-    reach: Variable | None  # (m, output regressors, rank)
-    is_one_run: bool
+    One run has no leading axis, since products of vectors compile faster.
+    """
+
+    regressors: Variable  # (..., run regressors)
+    white: Variable  # (..., n)
+    left: Variable  # (...)
+    reach: Variable | None  # (..., output regressors, rank)
+
+    def mean(self, fit: Fit, at: np.ndarray, turn: np.ndarray | None = None) -> Variable:
+        """Return that of some outputs, times any matrix."""
+        tables = fit.trend[:, at], fit.update.residuals[:, at]
+        trend, residuals = (as_table(x.copy() if turn is None else x @ turn) for x in tables)
+        return self.regressors @ trend + self.white @ residuals
 
 
-def _as_runs(theta: Any, columns: Columns) -> tuple[Variable, bool]:
-    """Return a (runs, inputs) tensor, and whether `theta` was a single run with no such axis."""
+def _as_runs(theta: Any, columns: Columns) -> Variable:
+    """Return an (inputs,) or a (runs, inputs) tensor."""
     if isinstance(theta, Mapping):
         if columns.names is None:
             raise ValueError("The emulator's inputs have no names; give theta as a list.")
@@ -48,39 +57,37 @@ def _as_runs(theta: Any, columns: Columns) -> tuple[Variable, bool]:
         x = pt.as_tensor(matrix[0] if np.ndim(theta) < 2 and len(matrix) == 1 else matrix)
     if x.ndim > 2:
         raise ValueError(f"theta has {x.ndim} dimensions; give (inputs,) or (runs, inputs).")
-    return pt.atleast_2d(x), x.ndim == 1
+    return x
 
 
-def _terms(fit: Fit, theta: Any) -> Terms:
+def _terms(fit: Fit, theta: Any, is_one_run: bool = False) -> Terms:
     runs, update = fit.after_runs().runs.symbolic(), fit.update
     (seen,), functions, (_, root, a, d) = runs.batches, runs.functions, update.belief
     if a <= 2:
         raise ValueError(f"The prediction has no variance, since a = {a:g}; add runs, or raise a.")
     assert runs.columns is not None
     assert functions.regress is not None
-    x, is_one_run = _as_runs(theta, runs.columns)
-    g, tau = functions.regress(x), d / (a - 2)
-    kernel = functions.relate_within
-    prior = runs.nugget + (
-        kernel.variance if isinstance(kernel, Kernel) else pt.diagonal(kernel(x))
-    )
-    cross = functions.relate_between(x, as_table(seen.points))
+    x, tau, kernel = _as_runs(theta, runs.columns), d / (a - 2), functions.relate_within
+    if is_one_run and x.ndim == 2:
+        if x.type.shape[0] != 1:
+            raise ValueError("theta must be one run's inputs; for several, use moments.")
+        x = x[0]
+    if isinstance(kernel, Kernel):
+        g, prior, cross = functions.regress(x), kernel.variance, kernel(x, seen.points)
+    else:
+        rows = pt.atleast_2d(x)
+        cross = functions.relate_between(rows, as_table(seen.points))
+        parts = functions.regress(rows), pt.diagonal(kernel(rows)), cross
+        g, prior, cross = (part if x.ndim == 2 else part[0] for part in parts)
+    prior += runs.nugget
     if runs.trend is not None:
         prior += (g @ runs.trend * g).sum(-1)
-        cross += g @ (runs.trend @ seen.regressors.T)
-    white = cross @ as_table(update.K.whiten(np.eye(len(fit.Y))))
+        cross += g @ as_table(runs.trend @ seen.regressors.T)
+    white = cross @ as_table(update.K.whiten(np.eye(len(fit.Y))).copy())
     left, reach = tau * pt.maximum(prior - (white**2).sum(-1), 0), None
     if root.size:
-        reach = pt.tensordot(g - white @ update.white_runs, as_table(tau**0.5 * root), (1, 1))
-    table = np.vstack([fit.trend, update.residuals])
-    return Terms(pt.concatenate([g, white], 1), table, left, reach, is_one_run)
-
-
-def _one_run(fit: Fit, theta: Any) -> Terms:
-    terms = _terms(fit, theta)
-    if terms.features.type.shape[0] != 1 and not terms.is_one_run:
-        raise ValueError("theta must be one run's inputs; for several, use moments.")
-    return terms
+        reach = pt.tensordot(g - white @ update.white_runs, as_table(tau**0.5 * root), (-1, 1))
+    return Terms(g, white, left, reach)
 
 
 def _check_size(n_outputs: int) -> None:
@@ -91,27 +98,24 @@ def _check_size(n_outputs: int) -> None:
 def moments(fit: Fit, theta: Any, outputs: Any) -> tuple[Variable, Variable]:
     """Return the marginal mean and variance."""
     terms, at = _terms(fit, theta), fit.outputs.positions(outputs)
-    mu = terms.features @ as_table(terms.table[:, at])
-    variance = terms.left[:, None] * as_table(fit.outputs.covariance.variance[at])
+    variance = terms.left[..., None] * as_table(fit.outputs.covariance.variance[at])
     if terms.reach is not None:
         Gs = as_table(fit.outputs.regressors[at])
         variance += (Gs @ (terms.reach @ terms.reach.mT) * Gs).sum(-1)
-    return (mu[0], variance[0]) if terms.is_one_run else (mu, variance)
+    return terms.mean(fit, at), variance
 
 
 def latent(fit: Fit, name: str, theta: Any, outputs: Any, dims: Any) -> Variable:
     """Add the outputs to the model, as the mean plus standard Normal errors that are coloured."""
-    terms, at = _one_run(fit, theta), fit.outputs.positions(outputs)
+    terms, at = _terms(fit, theta, is_one_run=True), fit.outputs.positions(outputs)
     _check_size(len(at))
     root = Dense(fit.outputs.covariance.part(at).matrix()).root
     rank, extra = root.shape[1], fit.update.belief.root.shape[2]
     errors = pm.Normal(f"{name}_errors", shape=rank + extra)
-    sd = pt.sqrt(terms.left[0] + _TINY)  # at a run, the root of zero would have no gradient
-    values = terms.features[0] @ as_table(terms.table[:, at]) + sd * (
-        as_table(root) @ errors[:rank]
-    )
+    sd = pt.sqrt(terms.left + _TINY)  # at a run, the root of zero would have no gradient
+    values = terms.mean(fit, at) + sd * (errors[:rank] @ as_table(root.T.copy()))
     if terms.reach is not None:
-        values += as_table(fit.outputs.regressors[at]) @ (terms.reach[0] @ errors[rank:])
+        values += as_table(fit.outputs.regressors[at]) @ (terms.reach @ errors[rank:])
     return pm.Deterministic(name, values, dims=dims)
 
 
@@ -194,28 +198,28 @@ def likelihood(fit: Fit, name: str, theta: Any, measured: Measured, dims: Any) -
 
     Unless their errors' shape is itself unknown, one rotation makes both it and W diagonal.
     """
-    terms, (at, observed, sigma, discrepancy, offset) = _one_run(fit, theta), measured
+    terms = _terms(fit, theta, is_one_run=True)
+    at, observed, sigma, discrepancy, offset = measured
     W, Gs = fit.outputs.covariance.part(at).matrix(), fit.outputs.regressors[at]
-    table = terms.table[:, at]
-    reach = [] if terms.reach is None else [terms.reach[0]]
+    reach = [] if terms.reach is None else [terms.reach]
     if sigma.type.shape == (1,) and discrepancy is None:
         noise, level = None, check_parameters(sigma**2, sigma > 0, msg="sigma > 0")
     elif isinstance(sigma, Constant) and not is_symbolic(discrepancy):
         noise, level = np.eye(len(at)) * sigma.data**2, 1.0
         noise += 0 if discrepancy is None else discrepancy
     else:
-        covariance = terms.left[0] * as_table(W) + pt.diag(sigma**2 * np.ones(len(at)))
+        covariance = terms.left * as_table(W) + pt.diag(sigma**2 * np.ones(len(at)))
         for r in reach:
             covariance += (Gs @ r) @ (Gs @ r).T
         covariance += 0 if discrepancy is None else discrepancy
-        mu = terms.features[0] @ as_table(table) + (0 if offset is None else offset)
+        mu = terms.mean(fit, at) + (0 if offset is None else offset)
         return pm.MvNormal(name, mu, covariance, observed=observed, dims=dims)
     lengths, turn = eigh(W, noise)
     log_volume = 0.0 if noise is None else np.linalg.slogdet(noise)[1] / 2
-    centre = terms.features[0] @ as_table(table @ turn)
+    centre = terms.mean(fit, at, turn)
     if offset is not None:
         centre += (offset * np.ones(len(at))) @ as_table(turn)
-    variances = terms.left[0] * np.maximum(lengths, 0) + level
+    variances = terms.left * np.maximum(lengths, 0) + level
     back, turned_Gs = as_table(turn.T if noise is None else turn.T @ noise), turn.T @ Gs
     turn_table, Gs_table = as_table(turn), as_table(turned_Gs)
 

@@ -8,7 +8,8 @@ import xarray as xr
 
 from pymc_mix.columns import Columns
 from pymc_mix.covariance import MAX_DENSE, Covariance, Dense
-from pymc_mix.inputs import as_coordinate, as_matrix, check_same_order, index_of, labels_of
+from pymc_mix.inputs import as_matrix
+from pymc_mix.labels import as_coordinate, check_same_order, index_of, labels_of
 from pymc_mix.ope.correlation import FAMILIES, LENGTHS
 from pymc_mix.ope.fit import Fit
 from pymc_mix.ope.functions import Functions

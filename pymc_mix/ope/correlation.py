@@ -17,10 +17,10 @@ _EXP_QUAD = 2
 
 
 def symbolic_correlation(family: int, a: Variable, b: Variable) -> Variable:
-    """Return `correlation` as a tensor."""
-    d = pt.abs(a[:, :, None] - b[:, None, :])
+    """Return `correlation` as a tensor, for `a` of shape (..., inputs)."""
+    d = pt.abs(a[..., None] - b)
     terms = -d * d / 6 if family == _EXP_QUAD else pt.log1p(d + family / 3 * d * d) - d
-    return pt.exp(terms.sum(0))
+    return pt.exp(terms.sum(-2))
 
 
 @kernel

@@ -19,8 +19,7 @@ from pymc_mix.ope.functions import Functions
 from pymc_mix.ope.nig import NIG, as_prior
 from pymc_mix.ope.outputs import Outputs
 from pymc_mix.ope.update import leave_one_out
-
-MAX_VALUES = 250_000_000
+from pymc_mix.results import MAX_VALUES, new_result
 
 
 class OuterProductEmulator:
@@ -174,7 +173,7 @@ class OuterProductEmulator:
         forecast = self._forecast(R, outputs, output_locations, most)
         scale = forecast.full_scale() if full_covariance else forecast.marginal_scale()
         moments = reports.student_t(forecast.loc, scale, forecast.df, forecast.labels)
-        return xr.DataTree.from_dict({"moments": moments})
+        return new_result({"moments": moments})
 
     @one_thread
     def sample(
@@ -193,7 +192,7 @@ class OuterProductEmulator:
         draws = as_count("draws", draws, 1, MAX_VALUES)
         forecast = self._forecast(R, outputs, output_locations, MAX_VALUES // draws)
         y = forecast.draw(draws, np.random.default_rng(random_seed))
-        return xr.DataTree.from_dict({"predictions": reports.draws(y[None], forecast.labels)})
+        return new_result({"predictions": reports.draws(y[None], forecast.labels)})
 
     def _forecast(self, R: Any, outputs: Any, locations: Any, most: int) -> Forecast:
         fit = self._fit
@@ -225,7 +224,7 @@ class OuterProductEmulator:
         labels: tuple[pd.Index, pd.Index] = fit.runs.labels, fit.outputs.labels
         moments = reports.student_t(fit.Y - errors, scale, df, labels)
         observed = xr.Dataset({"y": moments["loc"].copy(data=fit.Y.copy())})
-        return xr.DataTree.from_dict({"moments": moments, "observed_data": observed})
+        return new_result({"moments": moments, "observed_data": observed})
 
     def moments(self, theta: Any, *, outputs: Any = None) -> tuple[Variable, Variable]:
         """Return the prediction's mean and variance, as tensors that are differentiable in `theta`.

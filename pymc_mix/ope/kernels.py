@@ -1,4 +1,7 @@
-"""The regressors and the kernel that `from_runs` fits. Both take arrays or tensors."""
+"""The regressors and the kernel that `from_runs` fits. Both take arrays or tensors.
+
+A tensor may be one point, as a vector. The points that it is related to are always an array.
+"""
 
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -9,11 +12,12 @@ from numpy.polynomial.chebyshev import cheb2poly
 from pytensor.graph import Variable
 
 from pymc_mix.ope.correlation import FAMILIES, correlation, symbolic_correlation
+from pymc_mix.tensors import as_table
 
 DEGREE = 6
-_CHEBYSHEV = np.array(
+_CURVES = np.array(
     [np.pad(cheb2poly(np.eye(k + 1)[k]), (0, DEGREE - k)) for k in range(2, DEGREE + 1)]
-).T[..., None]  # by power and degree
+).T  # by power and degree
 _REACH = 1.0  # curves and warps hold this far from the centre, where the runs reach 1/2
 
 
@@ -38,11 +42,14 @@ class Trend:
 
     def __call__(self, X: Any) -> Any:
         xp, u = _library(X), (X - np.array(self.centre)) / np.array(self.span)
-        x, curves = 2 * xp.clip(u, -_REACH, _REACH)[:, None, :], _CHEBYSHEV[-1]
-        for coefficients in _CHEBYSHEV[-2::-1]:
+        # Every column takes the same steps, since joining tensors is slow to compile.
+        p = len(self.span)
+        u = u @ np.hstack([np.zeros((p, 1)), *[np.eye(p)] * DEGREE])
+        powers = np.hstack([np.eye(DEGREE + 1, 1), np.zeros((DEGREE + 1, p)), _CURVES.repeat(p, 1)])
+        x, curves = 2 * xp.clip(u, -_REACH, _REACH), powers[-1]
+        for coefficients in powers[-2::-1]:
             curves = curves * x + coefficients
-        curves = curves.reshape((X.shape[0], (DEGREE - 1) * len(self.span)))
-        return xp.concatenate([xp.ones_like(u[:, :1]), u, curves], axis=1)
+        return curves + u * ~powers.any(0)
 
     def write(self, count: int, width: int) -> dict[str, Any]:
         """Return its settings, for storing."""
@@ -63,12 +70,12 @@ class Kernel:
 
     def __call__(self, X: Any, others: Any = None) -> Any:
         xp = _library(X, others)
-        a, b = (self._scaled(x).T for x in (X, X if others is None else others))
+        a, b = (self._scaled(x) for x in (X, X if others is None else others))
         family = FAMILIES.index(self.family)
         if xp is np:
-            matrix = self.variance * correlation(family, a.copy(), b.copy(), False)
+            matrix = self.variance * correlation(family, a.T.copy(), b.T.copy(), False)
         else:
-            matrix = self.variance * symbolic_correlation(family, pt.as_tensor(a), pt.as_tensor(b))
+            matrix = self.variance * symbolic_correlation(family, a, as_table(b.T.copy()))
         return matrix + self.noise * xp.eye(X.shape[0]) if others is None and self.noise else matrix
 
     def _scaled(self, X: Any) -> Any:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from pymc_mix.covariance import Covariance, as_covariance
-from pymc_mix.inputs import as_floats, as_number, check_same_order
+from pymc_mix.inputs import as_floats, as_number
+from pymc_mix.labels import check_same_order
 
 
 class NIG:

@@ -8,15 +8,8 @@ import pandas as pd
 
 from pymc_mix.columns import Columns
 from pymc_mix.covariance import MAX_DENSE, Covariance, Dense, LowRank, as_covariance
-from pymc_mix.inputs import (
-    as_floats,
-    as_matrix,
-    check_same_order,
-    in_order,
-    index_of,
-    labels_of,
-    listing,
-)
+from pymc_mix.inputs import as_floats, as_matrix, listing
+from pymc_mix.labels import check_same_order, in_order, index_of, labels_of
 from pymc_mix.ope.functions import Functions, snapshot
 
 

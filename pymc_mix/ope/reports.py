@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pymc_mix.inputs import as_coordinate
+from pymc_mix.labels import as_coordinate
 
 DIMS = ("run", "output")
 
@@ -32,5 +32,4 @@ def student_t(
 
 def draws(y: np.ndarray, labels: tuple[pd.Index, pd.Index]) -> xr.Dataset:
     """Return (chain, draw, run, output) values."""
-    counts = {"chain": np.arange(y.shape[0]), "draw": np.arange(y.shape[1])}
-    return xr.Dataset({"y": ((*counts, *DIMS), y)}, {**counts, **_coords(labels)})
+    return xr.Dataset({"y": (("chain", "draw", *DIMS), y)}, _coords(labels))

@@ -7,7 +7,8 @@ import pandas as pd
 
 from pymc_mix.columns import Columns
 from pymc_mix.covariance import MAX_DENSE, Dense, as_covariance
-from pymc_mix.inputs import as_coordinate, as_floats, labels_of, listing
+from pymc_mix.inputs import as_floats, listing
+from pymc_mix.labels import as_coordinate, labels_of
 from pymc_mix.ope.functions import Functions, chunks, not_symbolic, snapshot
 
 

@@ -9,14 +9,15 @@ import xarray as xr
 
 from pymc_mix.columns import Columns
 from pymc_mix.covariance import Covariance, Dense, LowRank
-from pymc_mix.inputs import as_coordinate, as_floats
+from pymc_mix.inputs import as_floats
+from pymc_mix.labels import as_coordinate
 from pymc_mix.ope.fit import Fit
 from pymc_mix.ope.formula import Formula
 from pymc_mix.ope.functions import Functions, not_symbolic
 from pymc_mix.ope.kernels import Kernel, Trend
 from pymc_mix.ope.nig import NIG
 from pymc_mix.ope.outputs import Outputs, Places
-from pymc_mix.results import groups_of
+from pymc_mix.results import groups_of, new_result
 
 FORMAT_VERSION = 1
 _ROLES = {"regressors": 1, "within": 1, "between": 2}  # and the number of their arguments
@@ -78,7 +79,7 @@ def write(fit: Fit, choices: xr.Dataset) -> xr.DataTree:
     if names is not None:
         coords["output"] = as_coordinate(names)
     groups = {"emulator": xr.Dataset(arrays, coords, attrs), "choices": choices}
-    return xr.DataTree.from_dict({name: group.copy(deep=True) for name, group in groups.items()})
+    return new_result({name: group.copy(deep=True) for name, group in groups.items()})
 
 
 def read(tree: xr.DataTree) -> tuple[Fit, xr.Dataset, pd.DataFrame, np.ndarray]:

@@ -8,7 +8,8 @@ from pymc.distributions.dist_math import check_parameters
 from pytensor.graph import Constant, Variable
 from pytensor.tensor.blockwise import Blockwise
 
-from pymc_mix.inputs import as_count, as_floats, as_number, check_same_order, index_of, listing
+from pymc_mix.inputs import as_count, as_floats, as_number, listing
+from pymc_mix.labels import check_same_order, index_of
 from pymc_mix.pde.modes import (
     MAX_ENTRIES,
     MAX_MODES,

@@ -6,7 +6,8 @@ import numpy as np
 import xarray as xr
 
 from pymc_mix.bart.stored import stored_forests
-from pymc_mix.inputs import as_column, as_matrix, check_same_order, index_of, labels_of
+from pymc_mix.inputs import as_column, as_matrix
+from pymc_mix.labels import check_same_order, index_of, labels_of
 from pymc_mix.plots.panels import (
     WIDE,
     Inputs,

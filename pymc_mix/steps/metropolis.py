@@ -50,7 +50,7 @@ class MH(_RandomWalk):
     Parameters
     ----------
     vars : list of variables, optional
-        By default, all continuous ones.
+        By default, all continuous ones but forests.
     scale : float or array-like
         The size of the first jumps, for all components or each, after any transform. With
         ``tune=0`` it stays.

@@ -92,7 +92,9 @@ class Stepper(BlockedStep):
         rng: Any,
     ) -> None:
         model = pm.modelcontext(model)
-        variables = model.continuous_value_vars if variables is None else variables
+        if variables is None:
+            continuous = [model.values_to_rvs[var] for var in model.continuous_value_vars]
+            variables = [rv for rv in continuous if not getattr(rv.owner.op, "has_own_step", False)]
         rvs = free_variables(type(self).__name__, variables, model)
         self.vars = [model.rvs_to_values[rv] for rv in rvs]
         self._names, self._title = [str(var.name) for var in self.vars], listing(rvs)
