@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
+from pytensor.graph import Variable, ancestors, graph_replace
 from pytensor.tensor.sharedvar import TensorSharedVariable
 
-from pymc_mix.graphs import INTERPRETED
+from pymc_mix.graphs import INTERPRETED, read_by
+from pymc_mix.inputs import as_floats
 from pymc_mix.labels import as_coordinate, as_dims, check_same_order, index_of, labels_of
 from pymc_mix.tables import Table
 
@@ -163,3 +166,25 @@ def set_data(
         model.set_dim(rows, len(codes), coords[rows])
         TensorSharedVariable.set_value(model[name], codes)
         model[name].tag.rows = indexes[name]
+
+
+def with_data(title: str, x: Any, new_data: Mapping[str, Any]) -> Variable:
+    """Return a tensor as it would be after `set_data`, of the same random variables."""
+    model, replaced = pm.modelcontext(None), {}
+    read = set(ancestors([x], model.basic_RVs)) if isinstance(x, Variable) else set()
+    check_same_order(**new_data)
+    for name, value in new_data.items():
+        if (data := model[name]) not in read & set(model.data_vars):
+            raise ValueError(f"{name} is not a pm.Data or mix.Data that {title} is computed from.")
+        if isinstance(data, TableData):
+            values = _codes(name, data.tag.table, value, data.ndim)
+        else:
+            values = as_floats(name, value).astype(data.dtype)
+        if values.ndim != data.ndim:
+            raise ValueError(f"{name} has shape {values.shape}, but had {data.ndim} dimensions.")
+        if not np.array_equal(values, data.get_value(borrow=True), equal_nan=True):
+            replaced[data] = pytensor.shared(values)
+    for rv in read & set(model.basic_RVs):
+        if read_by([rv], list(replaced)):
+            raise ValueError(f"{rv} depends on those data, so {title} cannot follow them.")
+    return graph_replace(x, replaced)

@@ -42,7 +42,7 @@ class Workers:
             stack.enter_context(one_thread)
             executor = self.executor or stack.enter_context(pool(loky.cpu_count()))
             stack.callback(lambda: [future.cancel() for future in waiting])
-            progress = stack.enter_context(Progress(disable=not self.progressbar, transient=True))
+            progress = stack.enter_context(Progress(disable=not self.progressbar))
             bar = progress.add_task(title, total=count)
 
             def finished(most: int) -> Iterator[tuple[Key, Any]]:

@@ -118,7 +118,7 @@ def test_a_model_rebuilt_on_part_of_a_reordered_table(wrap, saved, expected):
 
 
 BAD = [
-    (NEW.rename(columns={"rain": "Rain"}), "lacks the column 'rain'.*'Rain'"),
+    (NEW.rename(columns={"rain": "Rain"}), "has no column named 'rain'.*'Rain'"),
     (NEW.replace({"soil": {"clay": "peat"}}), "column 'soil' has categories.*'peat'"),
     (NEW.assign(rain=NEW["rain"].where(NEW.index != 4)), "NaN at row 4, in column 'rain'"),
     (NEW.assign(soil=NEW["soil"].where(NEW.index != 4)), "NaN at row 4, in column 'soil'"),

@@ -1,5 +1,6 @@
 """Experts in a PyMC model, with hyperparameters that are other variables."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,16 +9,18 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 
 from pymc_mix.columns import Columns
+from pymc_mix.data import with_data
 from pymc_mix.graphs import read_by
 from pymc_mix.local_gp.fitting import Field, checked_counts
 from pymc_mix.local_gp.layout import Finder
-from pymc_mix.local_gp.ops import DrawField, LocalLikelihood
+from pymc_mix.local_gp.ops import DrawField, LocalLikelihood, thetas_of
 from pymc_mix.local_gp.predicting import Prediction
-from pymc_mix.tensors import as_table, as_tensor, known_value
+from pymc_mix.tensors import as_field, as_table, as_tensor, known_value
 from pymc_mix.workers import Workers
 
 
-def _logs(name: str, values: Any, shape: tuple[int, ...]) -> Variable:
+def _scale(name: str, values: Any, shape: tuple[int, ...]) -> Variable:
+    """Check a hyperparameter, and give it as many dimensions as the shape it broadcasts to."""
     x = as_tensor(name, values)
     known = known_value(x)
     given = x.type.shape if known is None else known.shape
@@ -28,7 +31,7 @@ def _logs(name: str, values: Any, shape: tuple[int, ...]) -> Variable:
         raise ValueError(f"{name} has shape {given}, which does not broadcast to {dims} = {shape}.")
     if known is not None and (known <= 0).any():
         raise ValueError(f"{name} must be positive, not {known.min():g}.")
-    return pt.broadcast_to(pt.log(pt.specify_shape(x, given) if x.ndim else x), shape)
+    return pt.atleast_Nd(pt.specify_shape(x, given) if x.ndim else x, n=len(shape))
 
 
 def _is_shared(outputs: list[Variable], n_experts: int) -> bool:
@@ -40,42 +43,64 @@ def _is_shared(outputs: list[Variable], n_experts: int) -> bool:
     return any(tuple(shapes[rv.name][:1]) != (n_experts,) for rv in behind)
 
 
+def _each_row(offset: Any, count: int, rows: str) -> Variable:
+    x = as_field("offset", 0.0 if offset is None else offset, count, f"row of {rows}", uniform=True)
+    return x if x.type.shape == (count,) else pt.broadcast_to(x, (count,))
+
+
+def _share_rows(new: Any, old: Any, count: int) -> bool:
+    """Tell whether two offsets read data that can hold only one of their sets of rows."""
+    if not (isinstance(new, Variable) and isinstance(old, Variable)) or all(new.broadcastable):
+        return False
+    shared = read_by([new], read_by([old], pm.modelcontext(None).data_vars))
+    return new is old or any(data.get_value(borrow=True).shape[:1] == (count,) for data in shared)
+
+
 class Conditioned(NamedTuple):
     """Measurements in a model. The field's own theta is not used."""
 
     field: Field
     columns: Columns
     method: str
-    thetas: Variable
+    scales: list[Variable]  # ls, eta and sigma
     offset: Variable
-    has_offset: bool
+    given_offset: Any
+    rows: np.ndarray  # of X, with those that have no y
 
     @classmethod
     def of(
-        cls, field: Field, columns: Columns, method: str, ls: Any, eta: Any, sigma: Any, offset: Any
+        cls,
+        field: Field,
+        columns: Columns,
+        method: str,
+        given: tuple,
+        offset: Any,
+        rows: np.ndarray,
+        kept: np.ndarray,
     ) -> "Conditioned":
-        """Broadcast the hyperparameters to each expert."""
-        count, n = len(field.experts.centres), len(field.data.y)
-        scales = [_logs(name, x, (count,))[:, None] for name, x in [("eta", eta), ("sigma", sigma)]]
-        thetas = pt.concatenate([_logs("ls", ls, (count, columns.width)), *scales], axis=1)
-        whole = pt.broadcast_to(pt.zeros(1, "float64") if offset is None else offset, (n,))
-        return cls(field, columns, method, thetas, whole, offset is not None)
+        """Read ls, eta and sigma, and an offset for all `rows`, of which some were `kept`."""
+        count = len(field.experts.centres)
+        shapes = {"ls": (count, columns.width), "eta": (count,), "sigma": (count,)}
+        scales = [_scale(name, x, shapes[name]) for name, x in zip(shapes, given, strict=True)]
+        whole = _each_row(offset, len(rows), "X")
+        part = whole if len(kept) == len(rows) else whole[kept]
+        return cls(field, columns, method, scales, part, offset, rows)
 
     def _drawing(self, X: np.ndarray, is_prior: bool, noise: Any) -> Any:
         """Return a function that makes the graph of a draw at X. `noise` multiplies sigma²."""
-        field = self.field
-        method = self.method
-        counts = Finder(self.field.experts, self.field.data.X, self.field.experts.radius).counts()
+        field, method = self.field, self.method
+        counts = Finder(field.experts, field.data.X, field.experts.radius).counts()
 
-        def draw(rng: np.random.Generator, thetas: np.ndarray, offset: np.ndarray) -> np.ndarray:
-            thetas = np.where(counts[:, None] > 0, thetas, np.nan)
-            given = field._replace(data=field.data._replace(y=field.data.y - offset), theta=thetas)
+        def draw(rng: np.random.Generator, ls: Any, eta: Any, sigma: Any, mean: Any) -> np.ndarray:
+            thetas = thetas_of(ls, eta, sigma, field.experts.centres.shape)
+            thetas[counts == 0] = np.nan
+            given = field._replace(data=field.data._replace(y=field.data.y - mean), theta=thetas)
             prediction = Prediction(given, X, method, Workers(), is_prior)
             return rng.normal(prediction.draw(1, rng)[0], np.sqrt(noise * prediction.noise))
 
-        def dist(thetas: Variable, offset: Variable, new_offset: Variable, size: Any) -> Variable:
+        def dist(ls: Any, eta: Any, sigma: Any, old: Any, offset: Any, size: Any) -> Variable:
             rng = pt.random.shared_rng(seed=None)
-            return DrawField(draw, len(X)).with_rng(rng, thetas, offset)[1] + new_offset
+            return DrawField(draw, len(X)).with_rng(rng, ls, eta, sigma, old)[1] + offset
 
         return dist
 
@@ -87,36 +112,42 @@ class Conditioned(NamedTuple):
         near, weights = finder.near(np.arange(count)), np.ones(count)
         if not len(near.rows):
             raise ValueError("No expert has any points; check that centers and radius suit X.")
-        if _is_shared([self.thetas, self.offset], count) if weighted is None else weighted:
+        if _is_shared([*self.scales, self.offset], count) if weighted is None else weighted:
             shares = 1 / np.bincount(near.rows)[near.rows]  # so that each point counts once in all
             weights = np.bincount(near.owners, shares, count) / np.maximum(np.diff(near.ends), 1)
         tables = [as_table(x) for x in (data.noise, near.local, near.rows, near.ends, weights)]
 
-        def logp(value: Variable, thetas: Variable, offset: Variable, _: Variable) -> Variable:
-            return LocalLikelihood(*self.field.model)(thetas, value - offset, *tables)[0]
+        def logp(value: Variable, ls: Any, eta: Any, sigma: Any, offset: Any, _: Any) -> Variable:
+            return LocalLikelihood(*self.field.model)(ls, eta, sigma, value - offset, *tables)[0]
 
         dist = self._drawing(data.X, True, data.noise)
         return self._register(name, self.offset, dist, logp=logp, observed=data.y, dims=dims)
 
-    def conditional(
-        self, name: str, X: np.ndarray, noise: Any, offset: Variable, dims: Any
-    ) -> Variable:
+    def _offset_at(self, X: np.ndarray, offset: Any) -> Variable:
+        """Read the offset at new points, or compute it from new values of the model's data."""
+        if offset is None and self.given_offset is not None:
+            raise ValueError("The measurements had an offset; give it at X_new, or offset=0.")
+        if isinstance(offset, Mapping):
+            offset = with_data("the measurements' offset", self.given_offset, offset)
+        if _share_rows(offset, self.given_offset, len(X)) and not np.array_equal(X, self.rows):
+            raise ValueError(
+                "offset reads the measurements' own data, which must keep their values at X. Leave "
+                "out pm.set_data, and give all of them at X_new: offset={'X': X_new, ...}."
+            )
+        return _each_row(offset, len(X), "X_new")
+
+    def conditional(self, name: str, X: np.ndarray, noise: Any, offset: Any, dims: Any) -> Variable:
         """Add the field at X to the model."""
-        return self._register(
-            name,
-            pt.broadcast_to(offset, (len(X),)),
-            self._drawing(X, False, noise),
-            logp=_no_logp,
-            dims=dims,
-        )
+        dist = self._drawing(X, False, noise)
+        return self._register(name, self._offset_at(X, offset), dist, logp=_no_logp, dims=dims)
 
     def _register(self, name: str, offset: Variable, dist: Any, **options: Any) -> Variable:
         return pm.CustomDist(
             name,
-            *[self.thetas, self.offset, offset],
+            *[*self.scales, self.offset, offset],
             dist=dist,
-            support_point=lambda rv, size, thetas, old, offset: offset,
-            signature="(e,p),(n),(m)->(m)",
+            support_point=lambda rv, size, *parameters: parameters[-1],
+            signature="(a,b),(c),(d),(n),(m)->(m)",
             class_name="LocalGP",
             **options,
         )

@@ -32,7 +32,6 @@ from pymc_mix.local_gp.settings import (
 from pymc_mix.local_gp.smoothing import smoothed
 from pymc_mix.local_gp.store import Store, fingerprint
 from pymc_mix.results import MAX_VALUES, new_result
-from pymc_mix.tensors import as_field
 from pymc_mix.workers import Workers
 
 
@@ -319,12 +318,8 @@ class LocalGP:
         if noise_scale is not None:
             noise = as_column("noise_scale", noise_scale, n)[kept] ** 2
             field = field._replace(data=field.data._replace(noise=noise))
-        if offset is not None:
-            offset = as_field("offset", offset, n, "row of X", uniform=True)
-            offset = offset if offset.type.shape == (1,) or len(kept) == n else offset[kept]
-        conditioned = Conditioned.of(
-            field, columns, self._glue or "continuous", ls, eta, sigma, offset
-        )
+        rows, method = columns.matrix("X", numbers("X", X)), self._glue or "continuous"
+        conditioned = Conditioned.of(field, columns, method, (ls, eta, sigma), offset, rows, kept)
         variable = conditioned.observe(name, weighted, dims)
         self._conditioned = conditioned
         return variable
@@ -340,18 +335,23 @@ class LocalGP:
     ) -> Variable:
         """Add the field at a table of new points, for ``pm.sample_posterior_predictive``.
 
-        If `marginal_likelihood` had an `offset`, give its values here, or 0 for the field alone.
+        Parameters
+        ----------
+        name : str
+        X_new : array-like
+        pred_noise : bool
+            Whether to add the measurements' noise.
+        offset : tensor, array-like or dict, optional
+            Needed if `marginal_likelihood` had one: its values at `X_new`, or 0 for the field
+            alone. A dict holds the model's data at `X_new`, as for `set_data`, and the offset is
+            computed from those. The model's own data must stay as they were for sampling.
+        dims : str, optional
         """
         if as_scalar(pred_noise) not in (True, False):
             raise TypeError(f"pred_noise must be True or False here, not {pred_noise!r}.")
         if (conditioned := self._conditioned) is None:
             raise ValueError("Call marginal_likelihood before conditional.")
-        if conditioned.has_offset and offset is None:
-            raise ValueError("The measurements had an offset; give it at X_new, or offset=0.")
         check_same_order(X_new=X_new, offset=offset)
         X = conditioned.columns.matrix("X_new", numbers("X_new", X_new))
         check_latitudes("X_new", X, conditioned.field.experts.space.lonlat)
-        offset = as_field(
-            "offset", 0.0 if offset is None else offset, len(X), "row of X_new", uniform=True
-        )
         return conditioned.conditional(name, X, float(pred_noise), offset, dims)

@@ -25,7 +25,8 @@ def _is_ambiguous(given: xr.DataArray, width: int) -> bool:
     if not given.ndim == width == len(given.indexes) == 2:
         return False
     if given.shape[1] == 2:
-        return (labels := labels_of(given, 1)) is not None and labels.dtype.kind in "iuf"
+        labels = given.indexes[given.dims[1]]
+        return labels.dtype.kind in "iuf" and set(labels) != {0, 1}
     return len(given) == 2 and labels_of(given, 0) is None
 
 

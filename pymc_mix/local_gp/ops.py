@@ -46,23 +46,36 @@ def _weighted_sum(
     return logp, in_thetas, in_y
 
 
+def thetas_of(ls: np.ndarray, eta: np.ndarray, sigma: np.ndarray, shape: tuple) -> np.ndarray:
+    """Broadcast hyperparameters to (experts, inputs), and return their logs side by side."""
+    thetas = np.empty((shape[0], shape[1] + 2))
+    thetas[:, :-2], thetas[:, -2], thetas[:, -1] = ls, eta, sigma
+    return np.log(thetas, out=np.full(thetas.shape, np.nan), where=thetas > 0)
+
+
 class LocalLikelihood(WithGradients):
-    """The weighted sum of experts' log likelihoods, and its gradients in their thetas and in y.
+    """The weighted sum of experts' log likelihoods, and its gradients in ls, eta, sigma and y.
 
     The other inputs are the noise, and the experts' local coordinates, rows, ends and weights.
+    Broadcasting is done here, since in a graph it is slow to compile.
     """
 
     __props__ = ("family", "has_mean")
-    varying = (0, 1)
+    varying = (0, 1, 2, 3)
 
     def __init__(self, family: int, has_mean: bool) -> None:
         self.family, self.has_mean = family, has_mean
 
     @one_thread
     def compute(self, *inputs: np.ndarray) -> tuple[np.ndarray, ...]:
-        model = Model(self.family, self.has_mean)
-        logp, *gradients = _weighted_sum(model, *(np.array(x, order="C") for x in inputs))
-        return np.array(logp), *gradients
+        scales, tables = inputs[:3], [np.array(x, order="C") for x in inputs[3:]]
+        thetas = thetas_of(scales[0], scales[1], scales[2], (len(tables[-1]), tables[2].shape[1]))
+        logp, in_logs, in_y = _weighted_sum(Model(self.family, self.has_mean), thetas, *tables)
+        gradients = []
+        for x, part in zip(scales, (in_logs[:, :-2], in_logs[:, -2], in_logs[:, -1]), strict=True):
+            shared = tuple(axis for axis, size in enumerate(x.shape) if size == 1)
+            gradients.append(part.sum(shared, keepdims=True) / np.where(x > 0, x, 1))
+        return np.array(logp), *gradients, in_y
 
 
 class DrawField(SeededDraw):

@@ -25,7 +25,7 @@ def _draws(
 ) -> tuple[xr.DataArray, Inputs]:
     """Return a variable with its draws along the first axis, and the inputs of its rows."""
     groups = groups_of(result)
-    if "posterior" in groups:
+    if "posterior" in groups and "forest_nodes" in groups.get("sample_stats", ()):
         stored_forests(result)
     group, draws = draws_of(result, name, group, ndim)
     if X is None:

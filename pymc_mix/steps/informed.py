@@ -17,6 +17,9 @@ _REVIEWS = (0, 0.05, 0.15, 0.4, 0.65, 0.9)  # shares of the tuning
 _EXACT, _CLOSE, _GOOD = 0.995, 0.9, 0.75  # mean acceptance
 _CAUTIOUS_DEGREES, _FURTHEST = 2.0, 8.0  # the latter in prior standard deviations
 _MOST_PARTS, _DIVERGED = 100, 50.0
+_FIRST_REACH = 0.5
+"""In prior standard deviations. Where the noise depends on the unknowns, as an emulator's does, a
+long step can land on a false mode, at which any data fit because the noise is huge."""
 
 
 class InformedCrankNicolson(CrankNicolson):
@@ -125,7 +128,8 @@ class InformedCrankNicolson(CrankNicolson):
         if self._guide is not None and self._may_guide and quality > _GOOD:
             return False
         if self._count <= self._reviews[2] and quality < (_EXACT if target.watched else _GOOD):
-            fit = find_mode(target.of_z(target.prior), target.expansion(), self._z, fit, rng)
+            reach = math.inf if target.n_residuals else _FIRST_REACH
+            fit = find_mode(target.of_z(target.prior), target.expansion(), self._z, fit, reach, rng)
             # Skip the burn-in. The mode itself would mislead the steps of the prior's parameters.
             z = fit.centre() + fit.stretch(rng.standard_normal(len(self.x)), -0.5)
             self._try((z, 0.0), target, rng)

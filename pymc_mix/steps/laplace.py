@@ -118,16 +118,22 @@ def find_mode(
     expand: Expand,
     z: np.ndarray,
     last: Quadratic,
+    reach: float,
     rng: np.random.Generator,
 ) -> Quadratic:
-    """Climb from `z` by Levenberg and Marquardt's method, and return the last expansion."""
-    height = likelihood(z) - z @ z / 2
+    """Climb from `z` by Levenberg and Marquardt's method, and return the last expansion.
+
+    A step moves no component by more than `reach`, plus half of how far the climb has come.
+    """
+    height, start = likelihood(z) - z @ z / 2, z
     for iteration in range(_MOST_ITERATIONS):
         last, before = expand(z, last, rng), height
         if iteration and (last.centre() - z) @ (last.gradient - z) / 2 < _CLOSE:
             break
         for damping in 4.0 ** np.arange(_MOST_DAMPINGS):
             trial = last.centre(damping)
+            if (length := np.abs(trial - z).max()) > (most := reach + np.abs(z - start).max() / 2):
+                trial = z + (trial - z) * most / length
             if (reached := likelihood(trial) - trial @ trial / 2) > height:
                 z, height = trial, reached
                 break

@@ -136,7 +136,7 @@ BAD = [
     (dict(min_leaf=-1), "min_leaf must be at least 0"),
     (dict(split="hard", min_leaf=21), "min_leaf=21 leaves no way to split 40 rows"),
     (dict(beta=-1), "beta must be at least 0"),
-    (dict(dims=("a", "b")), "dims must name one"),
+    (dict(dims=("a", "b")), "dims must name mu's rows"),
 ]
 
 

@@ -73,7 +73,7 @@ def test_bad_requests_are_named(fit):
         mix.partial_dependence(fit, features="z")
     with pytest.raises(ValueError, match="one of the result's forests: mu"):
         mix.variable_importance(fit, var_name="nu")
-    with pytest.raises(ValueError, match="lacks the column 'a'"):
+    with pytest.raises(ValueError, match="has no column named 'a'"):
         mix.variable_importance(fit, TABLE.drop(columns="a"))
     with pytest.raises(ValueError, match="pass X"):
         mix.variable_importance(fit.drop_nodes("constant_data"))

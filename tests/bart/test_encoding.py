@@ -37,7 +37,7 @@ def prior_draw(settings, seed, n=30):
     with pm.Model() as model:
         mix.BARTWeights("w", X, **settings)
     source = model["w_trees"].owner.op.source
-    return source.prior, X, source.draw(seed)
+    return source.prior, X, source.draw(np.random.default_rng(seed))
 
 
 @given(forests, st.integers(0, 10**6), st.integers(1, 600))

@@ -84,7 +84,7 @@ def test_other_likelihoods_are_read_whole(name):
     point |= {key: value + 1 for key, value in point.items() if key != "w_trees"}
     rows, logp, gaps = likelihood.load(point).observed, model.compile_logp(mode=INTERPRETED), []
     for seed in range(2):
-        point["w_trees"] = model["w_trees"].owner.op.source.draw(seed)
+        point["w_trees"] = model["w_trees"].owner.op.source.draw(np.random.default_rng(seed))
         predictor = -likelihood(point).residual(forest_at(point["w_trees"], X)[rows].T)
         gaps.append(logp(point) - likelihood.density.logp(point, predictor))
     assert gaps[0] == pytest.approx(gaps[1], abs=1e-7)

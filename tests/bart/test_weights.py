@@ -136,7 +136,7 @@ BAD = [
     (dict(beta=0), "trees of more than 255 nodes"),
     (dict(bounds=[1, 0]), "bounds must be one"),
     (dict(bounds=[0, 1]), "far outside the range"),
-    (dict(dims="obs"), "dims must name two"),
+    (dict(dims="obs"), "rows and simulators"),
 ]
 
 

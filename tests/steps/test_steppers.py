@@ -161,13 +161,14 @@ def test_beside_a_forest():
     heat, rng = mix.Heat1D(30, 1, 0.02), np.random.default_rng(0)
     field = mix.StepExpansion(heat.grid, 3)
     y = heat(field([1, 2, 3])).eval() + rng.normal(0, 0.02, 30)
-    with pm.Model():
+    with pm.Model() as model:
         x = pm.Normal("x", 0, 3, shape=3)
         bias = mix.BART("bias", heat.grid, np.array([-0.02, 0.02]).repeat(15), m=5)
         pm.Normal("y", heat(field(x)) + bias, 0.02, observed=y)
         draws = sample(200, step=mix.PCN([x])).posterior["x"]
         with pytest.raises(ValueError, match="cannot sample x, bias_trees"):
-            mix.MH()
+            mix.MH(model.free_RVs)
+        assert [var.name for var in mix.MH().vars] == ["x"]
     np.testing.assert_allclose(draws.mean(["chain", "draw"]), [1, 2, 3], atol=0.15)
 
 
