@@ -1,12 +1,13 @@
 BIN := .venv/bin
 TAWERET := .venv-taweret
 CUQIPY := .venv-cuqipy
+FLOORS := .venv-floors
 # The first Python on the path that PyMC 6 runs on, unless you pass PYTHON=...
 PYTHON ?= $(shell for p in python3 python3.12 python3.13 python3.14 python; do \
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null && echo $$p && break; done)
 NEED_PYTHON = $(if $(PYTHON),,$(error pymc-mix needs Python 3.12 or newer; install it or pass PYTHON=/path/to/python))
 
-.PHONY: setup demo test test-slow lint notebooks docs bench taweret cuqipy
+.PHONY: setup demo test test-slow test-install test-floors lint notebooks docs bench taweret cuqipy
 
 setup: .venv/installed
 
@@ -24,6 +25,20 @@ test: setup
 
 test-slow: setup
 	$(BIN)/pytest -n 2 -m slow
+
+# These two need Python 3.12, and the first also 3.13, on the path.
+test-install: .venv/installed-uv
+	.ci/install python3.12 python3.13
+
+test-floors: .venv/installed-uv
+	$(BIN)/uv venv --quiet --clear --python python3.12 $(FLOORS)
+	$(BIN)/uv pip install --quiet --python $(FLOORS) --resolution lowest-direct --editable .
+	$(BIN)/uv pip install --quiet --python $(FLOORS) --editable '.[dev]'
+	$(FLOORS)/bin/pytest -n 2
+
+.venv/installed-uv: .venv/installed
+	$(BIN)/python -m pip install --quiet uv
+	@touch $@
 
 lint: setup
 	$(BIN)/ruff check .
@@ -49,6 +64,8 @@ bench: setup
 	$(BIN)/python benchmarks/inversion.py --cuqipy $(CUQIPY)/bin/python
 	$(BIN)/python benchmarks/emulation.py
 	$(BIN)/python benchmarks/interpolation.py
+	$(BIN)/python benchmarks/calls.py
+	$(BIN)/python benchmarks/first_run.py
 
 # Compiles OpenBT, against Open MPI and Eigen (Debian: libopenmpi-dev, libeigen3-dev).
 taweret:

@@ -64,7 +64,8 @@ def forest_calls(n):
         yield "BARTStep", mix.BARTStep
         yield "sampling BART", sample
         idata = sample()
-        yield "predicting BART", partial(predict, idata, sample_vars=["y"], var_names=["y"])
+        mix.set_data({"X": table[::-1]})
+        yield "predicting BART", partial(predict, idata, var_names=["mu"], predictions=True)
     yield "check", partial(mix.check, idata)
     yield "variable_importance", partial(mix.variable_importance, idata)
     yield "partial_dependence", partial(mix.partial_dependence, idata)

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor
+import pytensor.tensor as pt
 from pytensor.compile import Mode
 from pytensor.graph import Apply, Variable, ancestors
+from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 
@@ -16,9 +18,17 @@ type Point = Mapping[str, np.ndarray]
 INTERPRETED = Mode(linker="py", optimizer=None)
 
 
+@node_rewriter([pt.clip])
+def _clip_at_once(fgraph: Any, node: Apply) -> list[Variable]:
+    """PyTensor would clip in a Python loop, and every ``pm.gp.cov`` kernel clips."""
+    x, low, high = node.inputs
+    return [pt.minimum(pt.maximum(x, low), high).astype(node.outputs[0].dtype)]
+
+
 def interpret(inputs: Sequence[Variable], outputs: Any) -> Callable[..., Any]:
     """Return a function that runs the graph as written, with no time spent on compiling."""
-    return pytensor.function(inputs, outputs, mode=INTERPRETED, on_unused_input="ignore")
+    mode = Mode(linker="py", optimizer=in2out(_clip_at_once))
+    return pytensor.function(inputs, outputs, mode=mode, on_unused_input="ignore")
 
 
 def operation(node: Apply) -> object:

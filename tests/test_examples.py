@@ -13,9 +13,11 @@ from nbclient import NotebookClient
 import pymc_mix as mix
 
 ROOT = Path(__file__).parents[1]
+_COMBINED = (ROOT / "tests" / "test_combined.py").read_text("utf-8")  # which runs its own
+NOTEBOOKS = [p for p in sorted(ROOT.glob("examples/*.ipynb")) if f'run("{p.stem}"' not in _COMBINED]
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_notebook_runs(path):
     notebook = NotebookClient(nbformat.read(path, 4), timeout=600).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]

@@ -618,3 +618,27 @@ def test_every_kind_of_seed_repeats(call, kind):
     first, again, other = map(SEEDED[call], [SEEDS[kind](), SEEDS[kind](), 77])
     np.testing.assert_array_equal(first, again)
     assert not np.allclose(first, other, equal_nan=True)
+
+
+def test_bounds_as_lows_and_highs_are_not_read_as_a_pair_for_each_input():
+    points = np.column_stack([np.linspace(0, 2, 9), np.linspace(1, 5, 9)])
+    with pm.Model():
+        mix.BART("fine", points, scale=1, bounds=[(0, 2), (1, 5)])
+        with pytest.raises(ValueError, match="transpose it"):
+            mix.BART("mu", points, scale=1, bounds=(points.min(0), points.max(0)))
+
+
+@pytest.mark.parametrize("shape", [(5, 2), (2, 5)])
+def test_what_may_be_a_grid_or_a_table_is_refused(shape):
+    gp = mix.LocalGP()
+    idata = gp.fit(X.values, y.values, **QUIET)
+    coords = {"a": np.arange(shape[0]), "b": np.linspace(3, 4, shape[1])}
+    with pytest.raises(ValueError, match="table or a grid"):
+        gp.predict(idata, xr.DataArray(np.ones(shape), coords))
+    assert gp.predict(idata, xr.Dataset(coords=coords))["moments"]["mu"].shape == shape
+
+
+@pytest.mark.parametrize("kind", [dict, xr.Dataset])
+def test_a_mapping_in_place_of_a_table_is_named(kind):
+    with pytest.raises(TypeError, match=f"R is a {kind.__name__}; make it"):
+        mix.OuterProductEmulator.from_runs(kind({"a": np.arange(5)}), np.arange(5))

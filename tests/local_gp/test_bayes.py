@@ -10,7 +10,7 @@ from reference import assert_means, sample
 from scipy import stats
 
 import pymc_mix as mix
-from pymc_mix.graphs import interpret
+from pymc_mix.graphs import INTERPRETED, interpret
 
 X1, Y1, GRID, TRUTH = sine()
 X2, Y2, NEW, _ = ripples(80, 4)
@@ -110,3 +110,23 @@ def test_bad_input_is_named():
         gp.marginal_likelihood("y", X1, Y1, ls=1, eta=np.ones(count), sigma=1, offset=X1)
         with pytest.raises(ValueError, match="had an offset"):
             gp.conditional("f", GRID)
+
+
+@pytest.mark.parametrize("count", [7, 100])  # the second is as many as were measured
+@pytest.mark.parametrize("library", [pm, mix])
+def test_an_offset_is_computed_from_new_data(count, library):
+    gp, new = mix.LocalGP([0.25, 0.45], 0.2, mean="zero"), np.linspace(0.1, 0.6, count)
+    with pm.Model():
+        slope = pm.Normal("slope", 3, 1e-12)
+        trend = slope * library.Data("X", X1) ** 2
+        gp.marginal_likelihood("y", X1, Y1, ls=0.05, eta=1, sigma=0.05, offset=trend)
+        given = gp.conditional("given", new, offset=slope * new**2)
+        computed = gp.conditional("computed", new, offset={"X": new})
+        draws = [pm.draw(f, random_seed=0, mode=INTERPRETED) for f in (given, computed)]
+        np.testing.assert_allclose(*draws, atol=1e-8)
+        with pytest.raises(ValueError, match="slope is not a pm\\.Data"):
+            gp.conditional("f", new, offset={"slope": 1})
+        library.set_data({"X": new})  # which would change the measurements' offset too
+        for offset in [trend, trend + 1, {"X": new}]:
+            with pytest.raises(ValueError, match="measurements' own data"):
+                gp.conditional("f", new, offset=offset)

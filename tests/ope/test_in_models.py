@@ -239,3 +239,19 @@ def test_opaque_functions_cannot_be_calibrated():
 def test_calibration_covers_the_true_inputs(name, noise):
     for level, covered in calibration_coverage(name, noise, 120, seed=1).items():
         assert covered == pytest.approx(level, abs=3 * np.sqrt(level * (1 - level) / 120))
+
+
+@pytest.mark.parametrize("theta", [THETA, CASE.R[0]], ids=["between runs", "at a run"])
+def test_a_latent_simulator_has_the_predictions_moments(fitted, theta):
+    with pm.Model() as model:
+        t = pm.Flat("t", shape=2)
+        u = fitted.latent("u", t, outputs=[3, 0, 1])
+    errors = model["u_errors"]
+    size = errors.type.shape[0]
+    function = interpret([t, errors], [u, pt.grad(u.sum(), t)])
+    mean, gradient = function(theta, np.zeros(size))
+    root = np.array([function(theta, unit)[0] - mean for unit in np.eye(size)])
+    moments = fitted.predict(theta[None], outputs=[3, 0, 1], full_covariance=True)["moments"]
+    np.testing.assert_allclose(mean, moments["mu"][0], rtol=1e-6)
+    np.testing.assert_allclose(root.T @ root, moments["covariance"][0, :, 0], rtol=1e-4, atol=1e-12)
+    assert np.isfinite(gradient).all()
