@@ -1,10 +1,11 @@
 """Solving u' = -Au + s over one unit of time, in O(N) time and memory.
 
-The N + 1 faces between and beside the nodes have conductances k, and u is zero beyond both ends:
-(Au)_j = k_j (u_j - u_{j-1}) + k_{j+1} (u_j - u_{j+1}). The solution is the inverse Laplace
-transform of (z + A)^-1 (u(0) + s / z). The trapezoid rule on Talbot's contour, as tuned by
-Trefethen, Weideman and Schmelzer (2006), gives it to about 1e-13 from 12 tridiagonal solves.
-Euler's scheme with n steps only changes the factor exp(z) to (1 + z / n)^n.
+The N + 1 faces between and beside the nodes have conductances k, the harmonic means of the
+nodes' c, and u is zero beyond both ends: (Au)_j = k_j (u_j - u_{j-1}) + k_{j+1} (u_j - u_{j+1}).
+
+The solution is the inverse Laplace transform of (z + A)^-1 (u(0) + s / z). The trapezoid rule on
+Talbot's contour, as tuned by Trefethen, Weideman and Schmelzer (2006), gives it to about 1e-13 from
+12 tridiagonal solves. Euler's scheme with n steps only changes the factor exp(z) to (1 + z / n)^n.
 """
 
 import cmath
@@ -23,6 +24,15 @@ _WEIGHTS = -2j * _TANGENTS * np.exp(_POLES)  # twice, for the poles below the ax
 
 _MOST_MARCHED = 500
 """Beyond this many Euler steps the fastest modes have died, so the contour can stand for them."""
+
+
+@allocating
+def _faces(c: np.ndarray) -> np.ndarray:
+    """Return the conductances. A face beside an end takes its one node's value."""
+    k = np.empty(len(c) + 1)
+    for j in range(len(k)):
+        k[j] = 2 / (1 / c[j - (j > 0)] + 1 / c[j - (j == len(c))])
+    return k
 
 
 @inner
@@ -97,11 +107,11 @@ def _march(start: np.ndarray, source: np.ndarray, k: np.ndarray, steps: int) -> 
 
 
 @kernel
-def diffuse(start: np.ndarray, source: np.ndarray, k: np.ndarray, steps: int) -> np.ndarray:
+def diffuse(start: np.ndarray, source: np.ndarray, c: np.ndarray, steps: int) -> np.ndarray:
     """Return u(1): exactly if `steps` is zero, and otherwise by that many Euler steps."""
-    n = len(start)
-    for face in range(n + 1):
-        if not 0 <= k[face] < math.inf:
+    n, k = len(start), _faces(c)
+    for j in range(n):
+        if not 0 <= c[j] < math.inf:
             return np.full(n, math.nan)
     if 0 < steps <= _MOST_MARCHED:
         return _march(start, source, k, steps)
@@ -119,11 +129,11 @@ def diffuse(start: np.ndarray, source: np.ndarray, k: np.ndarray, steps: int) ->
 
 @kernel
 def conductance_gradient(
-    start: np.ndarray, source: np.ndarray, k: np.ndarray, cotangent: np.ndarray
+    start: np.ndarray, source: np.ndarray, c: np.ndarray, cotangent: np.ndarray
 ) -> np.ndarray:
-    """Return the gradient in k of the exact u(1) times `cotangent`, from one adjoint solve."""
-    n = len(start)
-    pivots, gradient = np.empty((n, _LANES, 2), np.complex128), np.zeros(n + 1)
+    """Return the gradient in c of the exact u(1) times `cotangent`, from one adjoint solve."""
+    n, k = len(start), _faces(c)
+    pivots, in_k = np.empty((n, _LANES, 2), np.complex128), np.zeros(n + 1)
     w, adjoint = np.zeros((n + 2, _LANES), np.complex128), np.zeros((n + 2, _LANES), np.complex128)
     for first in range(0, _N_POLES, _LANES):
         _transform(start, source, k, first, pivots, w)
@@ -134,5 +144,9 @@ def conductance_gradient(
         for j in range(n + 1):
             for lane in range(_LANES):
                 drop = w[j + 1, lane] - w[j, lane]
-                gradient[j] -= (drop * (adjoint[j + 1, lane] - adjoint[j, lane])).real
+                in_k[j] -= (drop * (adjoint[j + 1, lane] - adjoint[j, lane])).real
+    gradient = np.zeros(n)
+    for j in range(n + 1):
+        for node in (j - (j > 0), j - (j == n)):
+            gradient[node] += in_k[j] * (k[j] / c[node]) ** 2 / 2
     return gradient

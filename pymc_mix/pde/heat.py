@@ -22,6 +22,7 @@ from pymc_mix.pde.ops import Diffuse
 from pymc_mix.tensors import as_field, as_table, known_value
 
 MAX_NODES = 10_000_000
+_MOST_DENSE = 200  # nodes, up to which sensors are read through a matrix
 _EULER_RATIO = 5 / 11  # of the time step to dx^2 / c^2; up to 1 / 2 is stable
 _ROUNDING = 1e-6  # how far past a limit float32 can put a value that was meant to be on it
 
@@ -105,7 +106,7 @@ class Heat1D:
         if sensors is not None:
             self.sensors = _within("sensors", sensors, "on the rod", self.length)
         check_same_order(diffusivity=index_of(diffusivity, -1), source=index_of(source, -1))
-        self._faces, self._source = self._at_faces(diffusivity), self._at_nodes("source", source)
+        self._c2, self._source = self._diffusivity_of(diffusivity), self._at_nodes("source", source)
 
     def __call__(self, g: Any, diffusivity: Any = None, source: Any = None) -> Variable:
         """Return the (..., sensors) or (..., times, sensors) temperatures that follow from `g`.
@@ -116,38 +117,40 @@ class Heat1D:
         given = {"g": g, "diffusivity": diffusivity, "source": source}
         check_same_order(**{name: index_of(x, -1) for name, x in given.items()})
         g = as_field("g", g, self.n_nodes, "node")
-        faces = self._faces if diffusivity is None else self._at_faces(diffusivity)
+        c2 = self._c2 if diffusivity is None else self._diffusivity_of(diffusivity)
         source = self._source if source is None else self._at_nodes("source", source)
-        t, n_modes = np.array([self.t_final]), self._n_modes(faces, source)
+        t, n_modes = np.array([self.t_final]), self._n_modes(c2, source)
         if self.times is not None:
-            g, faces, source = (x[..., None, :] for x in (g, faces, source))
+            g, c2, source = (x[..., None, :] for x in (g, c2, source))
             t = self.times[:, None]
-        k, source = faces * (t / self.dx**2), source * t
-        steps = self._euler_steps(faces, t) if self.scheme == "euler" else None
-        if faces.type.shape[-1] == 1 and n_modes <= min(MAX_MODES, MAX_ENTRIES / self.n_nodes):
+        k, source = c2 * (t / self.dx**2), source * t
+        steps = self._euler_steps(c2, t) if self.scheme == "euler" else None
+        if c2.type.shape[-1] == 1 and n_modes <= min(MAX_MODES, MAX_ENTRIES / self.n_nodes):
             table = sine_modes(self.n_nodes, n_modes)
             modes, rates = as_table(table), k * decay_rates(self.n_nodes)[:n_modes]
             source = source * table.sum(1) if source.type.shape[-1] == 1 else source @ modes.T
             readings = modes if self._reads_nodes else as_table(self._read(table))
             return evolve(g @ modes.T, source, rates, steps) @ readings
-        k = k * as_table(np.ones(self.n_nodes + 1))
+        k = k * as_table(np.ones(self.n_nodes))
         source = source * as_table(np.ones(self.n_nodes))
         steps = pt.constant(0, dtype="int64") if steps is None else steps[..., 0]
-        return self._read(Blockwise(Diffuse())(g, source, k, steps))
+        u = Blockwise(Diffuse())(g, source, k, steps)
+        if self._reads_nodes or self.n_nodes > _MOST_DENSE:
+            return self._read(u)
+        return u @ as_table(self._read(np.eye(self.n_nodes)))  # quicker to compile than indexing
 
-    def _n_modes(self, faces: Variable, source: Variable) -> int:
+    def _n_modes(self, c2: Variable, source: Variable) -> int:
         """Count the modes that can show. A source or an Euler step may keep any of them alive."""
-        is_fixed = isinstance(faces, Constant) and isinstance(source, Constant)
+        is_fixed = isinstance(c2, Constant) and isinstance(source, Constant)
         if not is_fixed or source.data.any() or self.scheme == "euler":
             return self.n_nodes
         first = self.t_final if self.times is None else self.times.min()
-        return surviving_modes(self.n_nodes, faces.data.min() * first / self.dx**2)
+        return surviving_modes(self.n_nodes, c2.data.min() * first / self.dx**2)
 
     def _at_nodes(self, name: str, values: Any) -> Variable:
         return as_field(name, values, self.n_nodes, "node", uniform=True)
 
-    def _at_faces(self, diffusivity: Any) -> Variable:
-        """Return the harmonic mean between each two nodes; an end takes its one node's value."""
+    def _diffusivity_of(self, diffusivity: Any) -> Variable:
         c2 = self._at_nodes("diffusivity", diffusivity)
         known = known_value(c2)
         if known is None and self.scheme == "euler":
@@ -159,14 +162,13 @@ class Heat1D:
             raise ValueError(f"diffusivity must be positive, not {listing(known[~(known > 0)])}.")
         if not isinstance(c2, Constant):
             c2 = check_parameters(c2, c2 > 0, msg="diffusivity must be positive")
-        if c2.type.shape[-1] == 1:
-            return c2
-        resistance = 1 / pt.concatenate([c2[..., :1], c2, c2[..., -1:]], axis=-1)
-        return 2 / (resistance[..., 1:] + resistance[..., :-1])
+        return c2
 
-    def _euler_steps(self, faces: Variable, t: np.ndarray) -> Variable:
+    def _euler_steps(self, c2: Variable, t: np.ndarray) -> Variable:
         """Return CUQIpy's number of Euler steps, or the fewest stable ones if that is more."""
-        c2 = faces.max(-1, keepdims=True)
+        if c2.type.shape[-1] > 1:  # the largest at any face
+            between = 2 / (1 / c2[..., 1:] + 1 / c2[..., :-1])
+            c2 = pt.concatenate([c2[..., [0, -1]], between], axis=-1).max(-1, keepdims=True)
         fastest = decay_rates(self.n_nodes)[-1] / self.dx**2
         usual = pt.floor(c2 * (t / (_EULER_RATIO * self.dx**2)))
         return pt.maximum(usual, pt.ceil(c2 * (t * fastest / 2))).astype("int64")

@@ -17,7 +17,7 @@ class Diffuse(Op):
     """`diffusion.diffuse` of a start, a source, conductances and a number of steps."""
 
     __props__ = ()
-    gufunc_signature = "(n),(n),(f),()->(n)"
+    gufunc_signature = "(n),(n),(n),()->(n)"
 
     def make_node(self, *inputs: Any) -> Apply:
         return Apply(self, inputs, [inputs[0].type()])
@@ -47,7 +47,7 @@ class ConductanceGradient(Op):
     """`diffusion.conductance_gradient` of a start, a source, conductances and a cotangent."""
 
     __props__ = ()
-    gufunc_signature = "(n),(n),(f),(n)->(f)"
+    gufunc_signature = "(n),(n),(n),(n)->(n)"
 
     def make_node(self, *inputs: Any) -> Apply:
         return Apply(self, inputs, [inputs[2].type()])
