@@ -1,7 +1,6 @@
 """The manual's site. Its source folder is the repository, so that relative links need no change."""
 
 import inspect
-from pathlib import Path
 from typing import Any
 
 from docutils import nodes
@@ -12,8 +11,6 @@ from sphinx.util import logging
 from sphinx.writers.html5 import HTML5Translator
 
 import pymc_mix
-
-ROOT = Path(__file__).parents[1]
 
 SIDEBAR = {
     "Start": ["README", "docs/choosing", "docs/coming_from"],
@@ -42,6 +39,7 @@ SIDEBAR = {
         "docs/inversion",
         "docs/emulation",
         "docs/local_gp",
+        "docs/inputs",
     ],
     "Maths and limits": [
         "Forests <docs/forest_method>",
@@ -84,7 +82,6 @@ html_copy_source = html_show_copyright = False
 
 
 def _toctree(caption: str, pages: list[str]) -> str:
-    pages = [p for p in pages if not p.startswith("examples/") or (ROOT / f"{p}.ipynb").exists()]
     entries = "\n".join(page.replace("<", "</") if "<" in page else f"/{page}" for page in pages)
     return f"\n```{{toctree}}\n:hidden:\n:caption: {caption}\n\n{entries}\n```\n"
 
