@@ -14,7 +14,7 @@ from pymc_mix.pde.diffusion import conductance_gradient, diffuse
 
 
 class Diffuse(Op):
-    """`diffusion.diffuse` of a start, a source, conductances and a number of steps."""
+    """`diffusion.diffuse` of a start, a source, the nodes' conductances and a number of steps."""
 
     __props__ = ()
     gufunc_signature = "(n),(n),(n),()->(n)"
@@ -44,7 +44,7 @@ class Diffuse(Op):
 
 
 class ConductanceGradient(Op):
-    """`diffusion.conductance_gradient` of a start, a source, conductances and a cotangent."""
+    """`diffusion.conductance_gradient` of a start, a source, the nodes' conductances and a cotangent."""
 
     __props__ = ()
     gufunc_signature = "(n),(n),(n),(n)->(n)"
