@@ -44,7 +44,7 @@ class Diffuse(Op):
 
 
 class ConductanceGradient(Op):
-    """`diffusion.conductance_gradient` of a start, a source, the nodes' conductances and a cotangent."""
+    """`diffusion.conductance_gradient` of a start, a source, conductances and a cotangent."""
 
     __props__ = ()
     gufunc_signature = "(n),(n),(n),(n)->(n)"
