@@ -1,10 +1,8 @@
-"""Time and memory as the 2-D mixing problem and Friedman's regression grow, and of a first run."""
+"""Time and memory as the 2-D mixing problem and Friedman's regression grow."""
 
 import multiprocessing
-import os
 import resource
 import sys
-import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 
@@ -63,24 +61,21 @@ def in_new_process(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
-def show(title, cells, grid_rows):
+def show(cells, grid_rows):
     fit, prediction, sweeps, r_hat, peak = in_new_process(job, cells, grid_rows)
     row = f"{cells[0] * cells[1]:6,} {grid_rows:9,} {fit:7.1f} {prediction:9.1f}"
-    print(f"{title:12} {row} {sweeps:7.0f} {r_hat:6.3f} {peak:8.2f}", flush=True)
+    print(f"{row} {sweeps:7.0f} {r_hat:6.3f} {peak:8.2f}", flush=True)
 
 
 def mixing():
-    print("               rows predicted   fit s predict s  sweeps  R-hat peak GiB")
-    show("empty caches", (10, 8), 2500)
-    show("warm", (10, 8), 2500)
-    for cells, grid_rows in [((32, 25), 25_000), ((100, 80), 2500)]:
+    print("  rows predicted   fit s predict s  sweeps  R-hat peak GiB")
+    for cells, grid_rows in [((10, 8), 2500), ((32, 25), 25_000), ((100, 80), 2500)]:
         in_new_process(job, cells, grid_rows, 10)  # PyTensor compiles y in as a constant
-        show("warm", cells, grid_rows)
+        show(cells, grid_rows)
 
 
 def regression():
     print("                    rows   fit s ms a sweep   RMSE peak GiB")
-    show_regression("empty caches", 1000, {})
     for title, settings in [("default", {}), ("200 hard trees", dict(m=200, split="hard"))]:
         for rows in [1000, 10_000, 100_000]:
             in_new_process(regression_job, rows, settings, 2)
@@ -89,9 +84,7 @@ def regression():
 
 def main():
     for name in sys.argv[1:] or ["mixing", "regression"]:
-        with tempfile.TemporaryDirectory() as cache:
-            os.environ.update(NUMBA_CACHE_DIR=cache, PYTENSOR_FLAGS=f"base_compiledir={cache}")
-            {"mixing": mixing, "regression": regression}[name]()
+        {"mixing": mixing, "regression": regression}[name]()
 
 
 if __name__ == "__main__":
