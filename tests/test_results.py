@@ -220,10 +220,10 @@ def test_residuals_of_measurements_in_another_order_are_refused(reloaded):
 def test_a_loaded_emulator_still_matches_outputs_by_name(kind, reloaded):
     runs, names = INDEXES[kind](20), INDEXES[kind](3)
     R, outputs = X.set_axis(runs), Y.set_axis(runs).set_axis(names, axis=1)
-    first = emulator(R[:15], outputs[:15])
+    first = emulator(R.iloc[:15], outputs.iloc[:15])
     loaded = mix.OuterProductEmulator.from_datatree(reloaded(first.to_datatree()))
-    expected = first.adjust(R[15:], outputs[15:])
-    actual = loaded.adjust(R[15:], outputs[15:].iloc[:, ::-1])
+    expected = first.adjust(R.iloc[15:], outputs.iloc[15:])
+    actual = loaded.adjust(R.iloc[15:], outputs.iloc[15:].iloc[:, ::-1])
     for use in [lambda fitted: fitted.predict(NEW), lambda fitted: fitted.leave_one_out()]:
         xr.testing.assert_allclose(
             reloaded(use(actual))["moments"]["mu"], use(expected)["moments"]["mu"]
