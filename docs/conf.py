@@ -12,6 +12,9 @@ from sphinx.writers.html5 import HTML5Translator
 
 import pymc_mix
 
+# Loaded now, before an extension turns on the logging of every library.
+PUBLIC = {name: getattr(pymc_mix, name) for name in pymc_mix.__all__}
+
 SIDEBAR = {
     "Start": ["README", "docs/choosing", "docs/coming_from"],
     "Tutorials": [
@@ -104,7 +107,7 @@ def _step_signature(app: Sphinx, what: str, name: str, obj: Any, *_: Any) -> tup
 
 
 def _require_every_name(app: Sphinx, env: BuildEnvironment) -> None:
-    for name in pymc_mix.__all__:
+    for name in PUBLIC:
         if f"pymc_mix.{name}" not in env.domains["py"].objects:
             logging.getLogger(__name__).warning("%s is on no page in docs/api/", name)
 
