@@ -1,21 +1,25 @@
-"""A second-order model of a solver's residuals, which bends proposals along a curved posterior."""
+"""A polynomial model of a solver's residuals, which bends proposals along a curved posterior."""
 
-from collections.abc import Callable
+import math
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
 
 from pymc_mix.steps.gaussians import MOST_ENTRIES, Prior, Quadratic
+from pymc_mix.steps.likelihood import Likelihood
 
 _MOST_DIRECTIONS, _MOST_RESIDUALS = 32, 64
+_HIGHEST_DEGREE, _MOST_TERMS = 7, 250  # the second degree may have more
 _FAINT = 0.01  # effect on a residual, in units of its noise
+_NEAR = 3.0  # change in the residuals, up to which a place counts in full
 
 
 class Guide(NamedTuple):
     """What a `Quadratic` leaves out of the log likelihood, as a function of a = origin + rows z.
 
-    That is strength (-|r|² / 2 - slope·a + bend·a² / 2), where each residual is
-    r = constant + linear·a + aᵀ quadratic a.
+    That is strength (-|r|² / 2 - slope·a + bend·a² / 2), where the residuals r are weighted sums of
+    terms. The first term is one, and each later term is its parent times one component of a.
     """
 
     origin: np.ndarray  # (m,)
@@ -23,9 +27,12 @@ class Guide(NamedTuple):
     strength: float
     slope: np.ndarray  # (m,)
     bend: np.ndarray  # (m,)
-    constant: np.ndarray  # (k,)
-    linear: np.ndarray  # (k, m)
-    quadratic: np.ndarray  # (k m, m): k symmetric matrices
+    recipe: np.ndarray  # (terms, 2): the parent and the component
+    weights: np.ndarray  # (residuals, terms)
+
+    def is_full(self) -> bool:
+        """Tell whether a higher degree would take too many terms."""
+        return len(_recipe(len(self.origin), _HIGHEST_DEGREE)) == len(self.recipe)
 
     def under(self, old: Prior, new: Prior) -> "Guide":
         """Return the same function of x, in the z of another prior."""
@@ -38,18 +45,35 @@ class Guide(NamedTuple):
         return self._replace(origin=origin, rows=np.ascontiguousarray(rows), strength=strength)
 
 
+def _recipe(m: int, degree: int) -> np.ndarray:
+    """Return the monomials in m components, up to a degree or the highest that is affordable."""
+    while degree > 2 and (degree > _HIGHEST_DEGREE or math.comb(m + degree, m) > _MOST_TERMS):
+        degree -= 1
+    terms = [t for d in range(degree + 1) for t in combinations_with_replacement(range(m), d)]
+    position = {term: at for at, term in enumerate(terms)}
+    return np.array([(0, 0), *((position[term[:-1]], term[-1]) for term in terms[1:])], np.uint32)
+
+
+def _regressed(recipe: np.ndarray, a: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return the weights of as few residuals as give the same density, but for a constant."""
+    design = np.ones((len(recipe), len(a)))
+    for term, (parent, component) in enumerate(recipe[1:], 1):
+        design[term] = design[parent] * a[:, component]
+    misfit = np.sum(values**2, 1)
+    care = (_NEAR**2 + misfit - misfit.min())[:, None] ** -0.5
+    weights = np.linalg.lstsq(design.T * care, values * care)[0]
+    _, effects, mixtures = np.linalg.svd(weights[1:], full_matrices=False)
+    return mixtures[effects > _FAINT][:_MOST_RESIDUALS] @ weights.T
+
+
 def learn_guide(
-    residuals: Callable[[np.ndarray], np.ndarray],
-    n_residuals: int,
-    fit: Quadratic,
-    rng: np.random.Generator,
+    target: Likelihood, fit: Quadratic, visited: np.ndarray, degree: int, rng: np.random.Generator
 ) -> Guide | None:
-    """Regress the residuals at draws from the reference, if it has few enough directions."""
+    """Regress the residuals around some visited z, if the reference has few enough directions."""
     rank, size, centre = len(fit.curvature), len(fit.anchor), fit.centre()
     m = min(size, _MOST_DIRECTIONS, 3 * rank + 2)
-    upper = np.triu_indices(m)
-    terms = 1 + m + len(upper[0])
-    count = 2 * terms + 20
+    recipe = _recipe(m, degree)
+    count, n_residuals = 2 * len(recipe) + 20, target.n_residuals
     if not 0 < rank <= m or not 0 < count * n_residuals <= MOST_ENTRIES:
         return None
     # Directions that the data do not inform can still bend the others, so some are added.
@@ -58,24 +82,17 @@ def learn_guide(
     sd = (1 + curvature) ** -0.5
     rows, a, values = basis / sd[:, None], np.empty((count, m)), np.empty((count, n_residuals))
     for i in range(count):
-        offset = fit.stretch(rng.standard_normal(size), -0.5)
-        a[i], values[i] = rows @ offset, residuals(centre + offset)
-    works = np.isfinite(values).all(1)
-    if works.sum() < 1.5 * terms:
+        z = rng.choice(visited) + fit.stretch(rng.standard_normal(size), -0.5)
+        a[i], values[i] = rows @ (z - centre), target.residuals(z)
+    works = np.isfinite(np.sum(values**2, 1))
+    if works.sum() < 1.5 * len(recipe):
         return None
-    design = np.column_stack([np.ones(count), a, a[:, upper[0]] * a[:, upper[1]]])
-    weights = np.linalg.lstsq(design[works], values[works])[0]
-    _, effects, mixtures = np.linalg.svd(weights[1:], full_matrices=False)
-    weights = mixtures[effects > _FAINT][:_MOST_RESIDUALS] @ weights.T
-    quadratic = np.zeros((len(weights), m, m))
-    quadratic[:, *upper] = weights[:, 1 + m :] / 2
     return Guide(
         origin=-rows @ centre,
         rows=rows,
         strength=1.0,
         slope=sd * (basis @ centre),  # at the reference's mode, the stand-in balances the prior
         bend=curvature * sd**2,
-        constant=weights[:, 0].copy(),
-        linear=weights[:, 1 : 1 + m].copy(),
-        quadratic=(quadratic + quadratic.mT).reshape(-1, m),
+        recipe=recipe,
+        weights=_regressed(recipe, a[works], values[works]),
     )

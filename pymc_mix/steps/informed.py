@@ -13,10 +13,13 @@ from pymc_mix.steps.proposals import rotate_guided
 from pymc_mix.steps.reference import Reference, matching
 
 _OVERSHOOT = 2 * math.pi / 3  # a correlation of -1/2: means gain 3 times, variances lose 40%
-_REVIEWS = (0, 0.05, 0.15, 0.4, 0.65, 0.9)  # shares of the tuning
+_REVIEWS = (0, 0.05, 0.15, 0.3, 0.45, 0.6, 0.75, 0.9)  # shares of the tuning
 _EXACT, _CLOSE, _GOOD = 0.995, 0.9, 0.75  # mean acceptance
-_CAUTIOUS_DEGREES, _FURTHEST = 2.0, 8.0  # the latter in prior standard deviations
+_CAUTIOUS_DEGREES = 2.0
+_FURTHEST = 10.0  # of a heavy-tailed jump, in prior standard deviations
 _MOST_PARTS, _DIVERGED = 100, 50.0
+_FINER = 4  # times as many parts, for where the posterior is steeper than tuning has seen
+_NARROW = 3.0  # variance of the draws, in units of the reference's
 _FIRST_REACH = 0.5
 """In prior standard deviations. Where the noise depends on the unknowns, as an emulator's does, a
 long step can land on a false mode, at which any data fit because the noise is huge."""
@@ -41,7 +44,9 @@ class InformedCrankNicolson(CrankNicolson):
         self._is_exact, self._may_guide = False, True
         self._outcomes: list[tuple[float, float]] = []  # the chance and angle of each main proposal
         self._reviewed = 0  # of the outcomes
-        self._draws: list[np.ndarray] = []
+        self._draws: list[np.ndarray] = []  # since the last review, whitened by the reference
+        self._visited: list[np.ndarray] = []  # values of x
+        self._next_degree = 2  # of a guide
 
     def place(self, target: Likelihood, x: np.ndarray) -> float:
         """Move to `x`, and let the reference follow the other variables."""
@@ -72,21 +77,26 @@ class InformedCrankNicolson(CrankNicolson):
             # A spell in the tails drags the angle down, and too small an angle costs the most.
             self._turn_by(min(np.quantile(angles, 0.7), self._widest))
             self._allow_for(chances.mean())
-        self._outcomes, self._draws = [], []
+        self._outcomes, self._draws, self._visited = [], [], []
 
     def _cautious(self, rng: np.random.Generator) -> Proposal:
-        angle = math.pi / 2 * min(self._angle / 4, 0.2) ** rng.random()
-        z, log_ratio = self._rotated(angle, _CAUTIOUS_DEGREES, rng)
-        # Spare the solver absurd inputs. Refusing both ways keeps the chain exact.
-        is_near = np.abs(np.array([z, self._z]) - self._centre).max() < _FURTHEST
-        return z, log_ratio if is_near else -math.inf
+        usual = self._angle if self._guide is None else min(self._angle, self._part.sizes[0])
+        angle = math.pi / 2 * min(usual / 4, 0.2) ** rng.random()
+        return self._rotated(angle, _CAUTIOUS_DEGREES, rng)
+
+    def _rotated(self, angle: float, degrees: float, rng: np.random.Generator) -> Proposal:
+        z, log_ratio = super()._rotated(angle, degrees, rng)
+        # Spare the solver absurd inputs from heavy tails. Refusing both ways keeps the chain exact.
+        is_far = degrees and np.abs(z - self._z).max() > _FURTHEST
+        return z, -math.inf if is_far else log_ratio
 
     def _guided(self, guide: Guide, rng: np.random.Generator, tuning: bool) -> Proposal:
         u, v = self._fit.stretch(self._z - self._centre, 0.5), rng.standard_normal(len(self.x))
-        parts = math.ceil(min(self._angle / self._part.sizes[0], _MOST_PARTS))
+        finer = _FINER if rng.random() < self._caution else 1
+        parts = finer * math.ceil(min(self._angle / self._part.sizes[0], _MOST_PARTS))
         slowing, drift = rotate_guided(guide, u, v, self._angle, parts)
         has_diverged = not abs(drift) < _DIVERGED  # the same both ways, so refusing is exact
-        if tuning:
+        if tuning and finer == 1:
             self._part.learn(0.0 if has_diverged else math.exp(-abs(drift)), 0)
         if has_diverged:
             return u, -math.inf
@@ -104,6 +114,8 @@ class InformedCrankNicolson(CrankNicolson):
                 self._review(target, rng)
         if self._reviews[2] <= self._count < self._reviews[-1]:
             self._draws.append(self._fit.stretch(self._z - self._centre, 0.5))
+        if self._reviews[1] <= self._count < self._reviews[-1]:
+            self._visited.append(self.x)
         self._count += 1
 
     def _review(self, target: Likelihood, rng: np.random.Generator) -> None:
@@ -112,8 +124,8 @@ class InformedCrankNicolson(CrankNicolson):
         if self._guide is None:
             self._unguided_reach = reach
             self._is_exact = len(chances) >= 20 and quality > _EXACT and not target.watched
-        elif reach < 0.7 * self._unguided_reach:
-            self._may_guide = False
+        elif reach < 0.7 * self._unguided_reach and self._count >= self._reviews[-3]:
+            self._may_guide = False  # an early guide may only lack a degree or some draws
         is_guided_anew = self._renew(quality, target, rng)
         if self._count > self._reviews[2]:  # until then, the fit may yet prove exact
             self._allow_for(quality)
@@ -124,8 +136,12 @@ class InformedCrankNicolson(CrankNicolson):
 
     def _renew(self, quality: float, target: Likelihood, rng: np.random.Generator) -> bool:
         """Improve the reference, and tell whether it has a new guide."""
-        fit, guide = self._fit, None
-        if self._guide is not None and self._may_guide and quality > _GOOD:
+        fit, guide, draws = self._fit, None, np.reshape(self._draws, (-1, len(self.x)))
+        # A guide can be accepted nearly always, yet creep along a ridge that leaves the reference.
+        squares = np.sum((draws @ fit.directions.T) ** 2, 0)
+        is_narrow = self._guide is not None and any(squares > _NARROW * len(draws))
+        enough = _GOOD if self._guide is None or self._guide.is_full() else _CLOSE
+        if self._guide is not None and self._may_guide and quality > enough and not is_narrow:
             return False
         if self._count <= self._reviews[2] and quality < (_EXACT if target.watched else _GOOD):
             reach = math.inf if target.n_residuals else _FIRST_REACH
@@ -133,10 +149,13 @@ class InformedCrankNicolson(CrankNicolson):
             # Skip the burn-in. The mode itself would mislead the steps of the prior's parameters.
             z = fit.centre() + fit.stretch(rng.standard_normal(len(self.x)), -0.5)
             self._try((z, 0.0), target, rng)
-        elif quality < _GOOD and self._draws:
-            fit = matching(fit, np.array(self._draws))
-        if self._may_guide and quality < _CLOSE and 0 < self._reviews[2] <= self._count:
-            guide = learn_guide(target.residuals, target.n_residuals, fit, rng)
+        elif (quality < _GOOD or is_narrow) and self._draws:
+            fit = matching(fit, draws)
+        needs_guide = self._may_guide and (quality < _CLOSE or is_narrow)
+        if needs_guide and 0 < self._reviews[2] <= self._count:
+            visited = target.prior.whiten(np.array([*self._visited, self.x]))
+            guide = learn_guide(target, fit, visited, self._next_degree, rng)
+            self._next_degree += 1
         if guide or self._guide or fit is not self._fit:
             self._reference = Reference(fit, guide, target)
             self._follow(target)

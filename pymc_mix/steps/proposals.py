@@ -68,19 +68,25 @@ def rotate(
 @inner
 def _push(guide: Guide, u: np.ndarray, v: np.ndarray, time: float, work: np.ndarray) -> float:
     """Add `time` times the guide's gradient at u to v, and return the guide's value."""
-    a, pull, bent, size, value = work[0], work[1], work[2], len(guide.origin), 0.0
+    a, pull, terms, pulls = work[0], work[1], work[2], work[3]
+    size, count, value = len(guide.origin), len(guide.recipe), 0.0
     for i in range(size):
         a[i] = guide.origin[i] + dot(guide.rows[i], u, len(u))
         pull[i] = guide.bend[i] * a[i] - guide.slope[i]
         value += (guide.bend[i] * a[i] / 2 - guide.slope[i]) * a[i]
-    for k in range(len(guide.constant)):
-        residual = guide.constant[k]
-        for i in range(size):
-            bent[i] = dot(guide.quadratic[k * size + i], a, len(a))
-            residual += (guide.linear[k, i] + bent[i]) * a[i]
-        for i in range(size):
-            pull[i] -= residual * (guide.linear[k, i] + 2 * bent[i])
+    terms[0], pulls[0] = 1.0, 0.0
+    for t in range(1, count):
+        terms[t], pulls[t] = terms[guide.recipe[t, 0]] * a[guide.recipe[t, 1]], 0.0
+    for k in range(len(guide.weights)):
+        weights = guide.weights[k]
+        residual = dot(weights, terms, count)
+        for t in range(count):
+            pulls[t] -= residual * weights[t]
         value -= residual**2 / 2
+    for t in range(count - 1, 0, -1):
+        parent, i = guide.recipe[t, 0], guide.recipe[t, 1]
+        pulls[parent] += pulls[t] * a[i]
+        pull[i] += pulls[t] * terms[parent]
     for i in range(size):
         for j in range(len(v)):
             v[j] += time * guide.strength * pull[i] * guide.rows[i, j]
@@ -95,7 +101,7 @@ def rotate_guided(
 
     Return the fall in |v|² / 2, and the log acceptance ratio if the guide were the truth.
     """
-    work, time = np.empty((3, len(guide.origin))), angle / parts
+    work, time = np.empty((4, len(guide.recipe))), angle / parts
     keep, turn, slowing = math.cos(time), math.sin(time), _half_square(v)
     start = height = _push(guide, u, v, time / 2, work) - _half_square(u)
     for part in range(1, parts + 1):

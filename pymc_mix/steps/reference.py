@@ -1,5 +1,8 @@
 """Keeping a pCN reference near the posterior, as draws come in and other variables move."""
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 from arviz_stats.base import array_stats
 
@@ -9,6 +12,7 @@ from pymc_mix.steps.likelihood import Likelihood
 from pymc_mix.steps.shape import differences
 
 _PROPORTIONAL = 0.01  # unexplained change of slope, over one posterior standard deviation
+_TRUSTED = 1.0  # move of the centre, in prior standard deviations, that needs no check
 _OLD_DRAWS = 10  # independent draws that count as much as the reference they correct
 _NARROWEST = 0.3  # of a variance after one matching, relative to before
 
@@ -23,7 +27,7 @@ class Reference:
     def __init__(self, fit: Quadratic, guide: Guide | None, target: Likelihood) -> None:
         self._fit, self._guide, self._prior = fit, guide, target.prior
         if target.others and len(fit.curvature):
-            steps = fit.directions * fit.sd[:, None]
+            self._centre, steps = fit.centre(), fit.directions * fit.sd[:, None]
             self._steps = np.vstack([steps.sum(0) / np.sqrt(len(steps)), steps])
             like = target.of_z(self._prior)
             self._slope, self._bend = differences(like, fit.anchor, like(fit.anchor), self._steps)
@@ -43,7 +47,7 @@ class Reference:
         fit, like = self._fit, target.of_z(self._prior)
         height = like(fit.anchor)
         (slope,), (bend,) = differences(like, fit.anchor, height, self._steps[:1])
-        ratio = bend / self._bend[0] if self._bend[0] > 0 else np.nan
+        ratio = bend / self._bend[0] if self._bend[0] else np.nan
         if ratio > 0 and abs(slope - ratio * self._slope[0]) < _PROPORTIONAL * ratio**0.5:
             gradient, curvature = ratio * fit.gradient, ratio * fit.curvature
         else:
@@ -52,7 +56,30 @@ class Reference:
             gradient = fit.gradient + pull @ fit.directions
             curvature = fit.curvature + np.nan_to_num(bend - self._bend[1:]) / fit.sd**2
         curvature = np.maximum(curvature, LEAST_CURVATURE)
-        return fit._replace(gradient=gradient, curvature=curvature), float(ratio)
+        moved = fit._replace(gradient=gradient, curvature=curvature)
+        return _while_rising(like, self._centre, moved), float(ratio)
+
+
+def _while_rising(
+    likelihood: Callable[[np.ndarray], float], start: np.ndarray, fit: Quadratic
+) -> Quadratic:
+    """Let the centre go from `start` only as far as the posterior rises.
+
+    Unless the likelihood is quadratic, a steep slope with no bend would send it absurdly far.
+    """
+    move = fit.centre() - start
+    length, reach, best = np.abs(move).max(), _TRUSTED, start
+    if length <= reach:
+        return fit
+    height = likelihood(start) - start @ start / 2
+    while math.isfinite(length):
+        z = start + move * min(reach / length, 1)
+        if not (reached := likelihood(z) - z @ z / 2) > height:
+            break
+        if reach >= length:
+            return fit
+        best, height, reach = z, reached, 2 * reach
+    return fit._replace(anchor=best, gradient=best)
 
 
 def _beyond_noise(estimate: np.ndarray, variance: float) -> np.ndarray:

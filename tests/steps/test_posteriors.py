@@ -213,6 +213,19 @@ def test_a_curved_posterior_is_followed(others):
     assert az.ess(idata)["x"].median() > 400
 
 
+def test_a_long_thin_ridge_is_travelled():
+    """Only a sum of exponentials is measured, so the posterior bends through a right angle."""
+    with pm.Model():
+        x = pm.Normal("x", shape=2)
+        pm.Normal("y", pt.exp(x).sum(), 0.1, observed=4)
+        chains = run(mix.PCN(), 4000, chains=7).posterior["x"].values
+    sizes = [az.ess(chain[None], chain_axis=0, draw_axis=1).min() for chain in chains]
+    assert np.median(sizes) > 200  # a quadratic fitted at the mode gives about 12
+    grid = np.stack(np.meshgrid(*[np.linspace(-5, 2, 1000)] * 2), -1).reshape(-1, 2)
+    logp = stats.norm.logpdf(np.exp(grid).sum(1), 4, 0.1) + stats.norm.logpdf(grid).sum(1)
+    assert_on_grid(np.vstack(chains), grid, logp)
+
+
 @pytest.mark.parametrize("kind", ["gradient", "solver", "density"])
 def test_pcn_with_counts(kind):
     counts, design = np.array([3, 40, 0, 7]), np.array([[1, 0], [1, 1], [1, -1], [1, 0.2]])

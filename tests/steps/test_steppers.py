@@ -76,6 +76,22 @@ def test_progress_bar_shows_both_in_a_compound_step(Step, capsys, monkeypatch):
     assert "Accept Rate" in shown
 
 
+def test_other_variables_do_not_throw_pcn_far_from_the_prior():
+    """As `a` nears zero, the likelihood gets a steep slope where it has no bend."""
+    furthest = []
+
+    @pytensor.wrap_py([pt.dvector], [pt.dvector])
+    def solver(x):
+        furthest.append(np.abs(x).max())
+        return np.exp(x - 3)
+
+    with pm.Model():
+        a, b, x = pm.HalfNormal("a"), pm.HalfNormal("b"), pm.Normal("x", shape=2)
+        pm.Normal("y", solver(x) * b, a, observed=[0.1, 0.2])
+        sample(200, step=[mix.PCN([x]), mix.MH([a]), mix.CWMH([b])], chains=30)
+    assert max(furthest) < 200
+
+
 @pytest.mark.parametrize("context", ["fork", pytest.param("spawn", marks=pytest.mark.slow)])
 def test_one_seed_gives_one_result_on_any_cores(context):
     with pm.Model():
