@@ -105,7 +105,8 @@ class Heat1D:
         self.sensors, self._reads_nodes = self.grid, sensors is None
         if sensors is not None:
             self.sensors = _within("sensors", sensors, "on the rod", self.length)
-        check_same_order(diffusivity=index_of(diffusivity, -1), source=index_of(source, -1))
+        self._labels = {"diffusivity": index_of(diffusivity, -1), "source": index_of(source, -1)}
+        check_same_order(**self._labels)
         self._c2, self._source = self._diffusivity_of(diffusivity), self._at_nodes("source", source)
 
     def __call__(self, g: Any, diffusivity: Any = None, source: Any = None) -> Variable:
@@ -115,7 +116,8 @@ class Heat1D:
         three broadcast; for a batch of uniform values, give shape (batch, 1).
         """
         given = {"g": g, "diffusivity": diffusivity, "source": source}
-        check_same_order(**{name: index_of(x, -1) for name, x in given.items()})
+        labels = {name: index_of(x, -1) for name, x in given.items() if x is not None}
+        check_same_order(**self._labels | labels)
         g = as_field("g", g, self.n_nodes, "node")
         c2 = self._c2 if diffusivity is None else self._diffusivity_of(diffusivity)
         source = self._source if source is None else self._at_nodes("source", source)

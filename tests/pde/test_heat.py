@@ -222,3 +222,18 @@ def test_bad_values_of_tensors_are_named_when_they_arrive():
         solve(np.ones(6), np.ones(5))
     with pytest.raises(ParameterValueError, match="diffusivity must be positive"):
         solve(np.ones(5), [1, 1, -2, 1, 1])
+
+
+@pytest.mark.parametrize("form", [pd.Series, lambda x: xr.DataArray(pd.Series(x))])
+@pytest.mark.parametrize(
+    ("own", "given"),
+    [("source", "g"), ("diffusivity", "g"), ("source", "diffusivity"), ("diffusivity", "source")],
+)
+def test_labels_in_a_call_are_compared_with_those_of_the_rod(own, given, form):
+    values = dict(a=1.0, b=2.0, c=4.0)
+    heat = mix.Heat1D(3, t_final=0.1, **{own: form(values)})
+    heat(**{"g": np.ones(3), given: form(values)})
+    arguments = {"g": np.ones(3), given: form(values)[::-1]}
+    with pytest.raises(ValueError, match="different orders"):
+        heat(**arguments)
+    heat(**arguments, **{own: form(values)[::-1]})  # which replaces the rod's own
