@@ -14,6 +14,7 @@ from pytensor.tensor.sharedvar import TensorSharedVariable
 from pymc_mix.graphs import INTERPRETED, read_by
 from pymc_mix.inputs import as_floats
 from pymc_mix.labels import as_coordinate, as_dims, check_same_order, index_of, labels_of
+from pymc_mix.simulators import column_dim, dimension_labels, simulators_in
 from pymc_mix.tables import Table
 
 
@@ -30,6 +31,30 @@ class TableData(TensorSharedVariable):
 def _codes(name: str, table: Table, value: Any, ndim: int) -> np.ndarray:
     codes = table.encode(name, value)
     return codes if ndim == 2 else codes[:, 0]
+
+
+def _new_table(name: str, data: TableData, value: Any) -> tuple[Any, np.ndarray]:
+    """Return a `Data`'s new value and its codes. With several columns, a Series is one row."""
+    if len(data.tag.table.columns) > 1 and isinstance(value, pd.Series):
+        value = value.to_frame().T
+    return value, _codes(name, data.tag.table, value, data.ndim)
+
+
+def _check_new_labels(
+    model: pm.Model, new_data: Mapping[str, Any], coords: Mapping[str, Any]
+) -> None:
+    """Refuse reordered rows, and reordered columns unless a `Data` matches them by name."""
+    check_same_order(**new_data)
+    columns = {}
+    for name, value in new_data.items():
+        data = model[name]
+        if data.ndim == 2 and not (isinstance(data, TableData) and data.tag.table.named):
+            columns[title := f"{name}'s new columns"] = index_of(value, -1)
+            dim = column_dim(model, data)
+            labels = pd.Index(coords[dim]) if dim in coords else dimension_labels(model, dim)
+            check_same_order(**{title: columns[title], f"the dimension {dim!r}": labels})
+    for simulators in simulators_in(model) or [{}]:
+        check_same_order(**columns, **simulators)
 
 
 def rows_of(given: Any) -> Any:
@@ -84,6 +109,8 @@ def Data(
     table = Table.of(name, value, gaps if np.size(gaps) else True)
     is_vector = len(table.columns) == 1 and np.ndim(value) == 1
     codes = _codes(name, table, value, 1 if is_vector else 2)
+    for simulators in simulators_in(model) if table.named else []:
+        check_same_order(**simulators | {f"{name}'s columns": pd.Index(table.names)})
     given = as_dims(name, dims, *["rows", "columns"][: codes.ndim])
     names = []
     coordinates = {"row": _row_labels(value), "column": table.names if table.named else None}
@@ -118,9 +145,9 @@ def add_dimension(model: pm.Model, dim: str, labels: Any, length: int, owner: st
         model.add_coord(dim, labels, length=length)
     elif (known := int(model.dim_lengths[dim].eval(mode=INTERPRETED))) != length:
         raise ValueError(f"{owner} has {length} along {dim!r}, but that dimension has {known}.")
-    elif labels is not None and model.coords[dim] is not None:
+    elif labels is not None:
         check_same_order(
-            **{f"the dimension {dim!r}": pd.Index(model.coords[dim]), owner: pd.Index(labels)}
+            **{f"the dimension {dim!r}": dimension_labels(model, dim), owner: pd.Index(labels)}
         )
 
 
@@ -133,7 +160,8 @@ def set_data(
     """Set a model's data, as ``pm.set_data`` does, matching the columns of each `Data` by name.
 
     Columns may come in any order, and extra ones are ignored. A missing column, a new category
-    or a gap where the first table had none is refused, and then nothing is changed.
+    or a gap where the first table had none is refused, and then nothing is changed. So are
+    labelled columns for a ``pm.Data``, if the model has the same labels in another order.
 
     Parameters
     ----------
@@ -144,14 +172,12 @@ def set_data(
         New coordinates. By default a table's rows take theirs from its index.
     """
     model, coords = pm.modelcontext(model), dict(coords or {})
-    check_same_order(**new_data)
+    _check_new_labels(model, new_data, coords)
     tables, indexes = {}, {}
     for name, value in new_data.items():
         if isinstance(data := model[name], TableData):
-            if len(data.tag.table.columns) > 1 and isinstance(value, pd.Series):
-                value = value.to_frame().T  # one row
-            indexes[name] = index_of(value, 0)
-            tables[name] = codes = _codes(name, data.tag.table, value, data.ndim)
+            value, codes = _new_table(name, data, value)
+            tables[name], indexes[name] = codes, index_of(value, 0)
             rows, labels = model.named_vars_to_dims[data.name][0], _row_labels(value)
             if rows not in coords:
                 coords[rows] = pd.RangeIndex(len(codes)) if labels is None else labels
@@ -172,12 +198,12 @@ def with_data(title: str, x: Any, new_data: Mapping[str, Any]) -> Variable:
     """Return a tensor as it would be after `set_data`, of the same random variables."""
     model, replaced = pm.modelcontext(None), {}
     read = set(ancestors([x], model.basic_RVs)) if isinstance(x, Variable) else set()
-    check_same_order(**new_data)
+    _check_new_labels(model, new_data, {})
     for name, value in new_data.items():
         if (data := model[name]) not in read & set(model.data_vars):
             raise ValueError(f"{name} is not a pm.Data or mix.Data that {title} is computed from.")
         if isinstance(data, TableData):
-            values = _codes(name, data.tag.table, value, data.ndim)
+            values = _new_table(name, data, value)[1]
         else:
             values = as_floats(name, value).astype(data.dtype)
         if values.ndim != data.ndim:

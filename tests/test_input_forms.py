@@ -1,7 +1,6 @@
 """However an argument is held, a call gives what it gives for plain float64 arrays, or refuses."""
 
 import copy
-import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
@@ -402,7 +401,7 @@ def assert_matched_or_refused(call, form, name, changed):
     except ValueError as error:
         actual = error
     if isinstance(actual, ValueError):
-        assert re.search("different (orders|indexes)", str(actual))
+        assert "different orders" in str(actual)
     else:
         assert_same(actual, clean(call))
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 import pymc as pm
 from pytensor.tensor import TensorVariable
 
@@ -12,9 +11,10 @@ from pymc_mix.bart.grid import grid_of
 from pymc_mix.bart.precision import precision_weights
 from pymc_mix.bart.prior import forest_prior
 from pymc_mix.bart.variable import add_forest, as_inputs, as_tensor, dimension
-from pymc_mix.data import rows_of
+from pymc_mix.data import add_dimension, rows_of
 from pymc_mix.inputs import as_count, as_floats, as_number, require_positive
-from pymc_mix.labels import as_dims, check_same_order, labels_of
+from pymc_mix.labels import as_dims, check_same_order, index_of, labels_of
+from pymc_mix.simulators import Weights, columns_of, dimension_labels
 
 LEARNED_SCALE = 0.4
 INTERCEPT_SD = 0.5
@@ -31,6 +31,32 @@ def _centre(center: Any, n_models: int, is_informed: bool) -> np.ndarray:
     if values.shape not in [(), (n_models,)]:
         raise ValueError(f"center must be one number or {n_models}, not {values.tolist()}.")
     return np.full(n_models, values)
+
+
+def _simulators(
+    model: pm.Model, X: Any, model_sd: Any, center: Any, dim: str | None
+) -> dict[str, Any]:
+    """Return the simulators' labels by source, having compared them with the model's tables."""
+    simulators = {
+        "model_sd's columns": columns_of(model_sd),
+        "center": index_of(center, 0),
+        f"the dimension {dim!r}": dimension_labels(model, dim),
+    }
+    check_same_order(**simulators)
+    for data in model.root.data_vars:
+        if data is not X:
+            check_same_order(**simulators | {f"{data.name}'s columns": columns_of(data)})
+    return simulators
+
+
+def _both_named(model: pm.Model, name: str, dims: tuple, shape: tuple) -> list[str] | None:
+    """Give a dimension of None ArviZ's own name for it, since PyMC cannot copy such a model."""
+    if not any(dims):
+        return None
+    named = [dim or model.name_for(f"{name}_dim_0") for dim in dims]
+    for dim, length in zip(named, shape, strict=True):
+        add_dimension(model, dim, None, length, name)
+    return named
 
 
 def BARTWeights(
@@ -139,9 +165,6 @@ def BARTWeights(
             f"model_sd has shape {sd[1].shape}; it needs a row for each row of X and a column "
             f"for each simulator: {shape}."
         )
-    indexed = all(isinstance(table, pd.DataFrame | pd.Series) for table in (X, model_sd))
-    if indexed and not X.index.equals(model_sd.index):
-        raise ValueError("X and model_sd have different indexes; use model_sd.loc[X.index].")
     check_same_order(X=rows_of(X), model_sd=rows_of(model_sd))
     if k is None:
         scale = LEARNED_SCALE if scale is None else as_number("scale", scale, 0)
@@ -170,9 +193,12 @@ def BARTWeights(
         mixed_sd=mixed_sd,
     )
     given = as_dims(name, dims, "rows", "simulators")
+    simulators = _simulators(model, X, model_sd, center, given[1])
     all_dims = (
         dimension(model, name, "row", given[0] or inputs.row_dim, labels_of(X, 0), shape[0]),
         dimension(model, name, "model", given[1], labels_of(model_sd, 1), K),
     )
     w = add_forest(name, prior, inputs, sd)
-    return pm.Deterministic(name, w, dims=all_dims if any(all_dims) else None)
+    w.owner.inputs[0].tag.simulators = simulators  # a copy of the model keeps the trees' tag
+    w = pm.Deterministic(name, w, dims=_both_named(model, name, all_dims, shape))
+    return Weights.of(w, index_of(X, 0), simulators)
