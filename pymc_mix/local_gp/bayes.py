@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.graph import Variable
+from pytensor.graph import Variable, ancestors
 
 from pymc_mix.columns import Columns
 from pymc_mix.data import with_data
 from pymc_mix.graphs import read_by
 from pymc_mix.local_gp.fitting import Field, checked_counts
 from pymc_mix.local_gp.layout import Finder
-from pymc_mix.local_gp.ops import DrawField, LocalLikelihood, thetas_of
+from pymc_mix.local_gp.ops import DrawField, LocalLikelihood, Unchanged, thetas_of
 from pymc_mix.local_gp.predicting import Prediction
 from pymc_mix.tensors import as_field, as_table, as_tensor, known_value
 from pymc_mix.workers import Workers
@@ -56,6 +56,13 @@ def _share_rows(new: Any, old: Any, count: int) -> bool:
     return new is old or any(data.get_value(borrow=True).shape[:1] == (count,) for data in shared)
 
 
+def _data_behind(offset: Variable) -> list[Variable]:
+    """Return the data that an offset reads, other than through the prior of a random variable."""
+    model = pm.modelcontext(None).root
+    read = set(ancestors([offset], model.basic_RVs))
+    return [data for data in model.data_vars if data in read]
+
+
 class Conditioned(NamedTuple):
     """Measurements in a model. The field's own theta is not used."""
 
@@ -66,6 +73,8 @@ class Conditioned(NamedTuple):
     offset: Variable
     given_offset: Any
     rows: np.ndarray  # of X, with those that have no y
+    data: list[Variable]  # of the model, that the offset reads
+    unchanged: Unchanged  # holds their values
 
     @classmethod
     def of(
@@ -84,7 +93,8 @@ class Conditioned(NamedTuple):
         scales = [_scale(name, x, shapes[name]) for name, x in zip(shapes, given, strict=True)]
         whole = _each_row(offset, len(rows), "X")
         part = whole if len(kept) == len(rows) else whole[kept]
-        return cls(field, columns, method, scales, part, offset, rows)
+        data = _data_behind(part)
+        return cls(field, columns, method, scales, part, offset, rows, data, Unchanged(data))
 
     def _drawing(self, X: np.ndarray, is_prior: bool, noise: Any) -> Any:
         """Return a function that makes the graph of a draw at X. `noise` multiplies sigma²."""
@@ -121,7 +131,8 @@ class Conditioned(NamedTuple):
             return LocalLikelihood(*self.field.model)(ls, eta, sigma, value - offset, *tables)[0]
 
         dist = self._drawing(data.X, True, data.noise)
-        return self._register(name, self.offset, dist, logp=logp, observed=data.y, dims=dims)
+        offsets = self.offset, self.offset
+        return self._register(name, offsets, dist, logp=logp, observed=data.y, dims=dims)
 
     def _offset_at(self, X: np.ndarray, offset: Any) -> Variable:
         """Read the offset at new points, or compute it from new values of the model's data."""
@@ -138,13 +149,17 @@ class Conditioned(NamedTuple):
 
     def conditional(self, name: str, X: np.ndarray, noise: Any, offset: Any, dims: Any) -> Variable:
         """Add the field at X to the model."""
-        dist = self._drawing(X, False, noise)
-        return self._register(name, self._offset_at(X, offset), dist, logp=_no_logp, dims=dims)
+        self.unchanged.check(*(data.get_value(borrow=True) for data in self.data))
+        # Again at each draw, since set_data may come later, and would shift the residuals.
+        old = self.unchanged(self.offset, *self.data) if self.data else self.offset
+        offsets, dist = (old, self._offset_at(X, offset)), self._drawing(X, False, noise)
+        return self._register(name, offsets, dist, logp=_no_logp, dims=dims)
 
-    def _register(self, name: str, offset: Variable, dist: Any, **options: Any) -> Variable:
+    def _register(self, name: str, offsets: tuple, dist: Any, **options: Any) -> Variable:
+        """Add a variable, given the offsets at the measurements and at its own rows."""
         return pm.CustomDist(
             name,
-            *[*self.scales, self.offset, offset],
+            *[*self.scales, *offsets],
             dist=dist,
             support_point=lambda rv, size, *parameters: parameters[-1],
             signature="(a,b),(c),(d),(n),(m)->(m)",

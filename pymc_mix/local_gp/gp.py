@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 from pytensor.graph import Variable
 
+from pymc_mix.columns import Columns
 from pymc_mix.covariance import MAX_DENSE
 from pymc_mix.inputs import as_column, as_count, as_scalar, listing
 from pymc_mix.labels import check_same_order, index_of
@@ -19,6 +20,7 @@ from pymc_mix.local_gp.fitting import Field, Request, fit_field
 from pymc_mix.local_gp.glue import as_radii, checked_method
 from pymc_mix.local_gp.grids import Targets, numbers
 from pymc_mix.local_gp.kernels import FAMILIES
+from pymc_mix.local_gp.layout import Data
 from pymc_mix.local_gp.optimise import LEAST_POINTS
 from pymc_mix.local_gp.placement import default_size, first_space, place
 from pymc_mix.local_gp.predicting import Prediction
@@ -155,7 +157,7 @@ class LocalGP:
             raise ValueError(f"method must be 'map' or 'ml', not {method!r}.")
         workers = Workers(executor, progressbar)
         draws = as_count("draws", draws, 0, 100_000)
-        data, columns, kept, level = read_data(X, y, sigma)
+        data, columns, rows, kept, level = read_data(X, y, sigma)
         experts, lonlat = self._arrangement.resolve(data.X, columns)
         low, high = read_bounds(bounds, columns)
         if level is not None:
@@ -177,7 +179,7 @@ class LocalGP:
             warnings.warn(
                 f"Experts {listing(broken)} could not be fitted, and take no weight.", stacklevel=2
             )
-        notes = {"glue": self._glue or "continuous", "n_gaps": len(numbers("y", y)) - len(kept)}
+        notes = {"glue": self._glue or "continuous", "n_gaps": len(rows) - len(kept)}
         draws = min(draws, MAX_VALUES // (2 * fits.theta.size))
         return result.write(
             field,
@@ -266,16 +268,15 @@ class LocalGP:
 
     def experts(self, X: Any) -> np.ndarray:
         """Return the centres that `marginal_likelihood` uses for X, to size priors by."""
-        return self._field(X, np.zeros(len(numbers("X", X))))[0].experts.centres.copy()
+        data, columns, rows, _, _ = read_data(X, np.zeros(len(numbers("X", X))), None)
+        return self._field(data, columns, rows).experts.centres.copy()
 
-    def _field(self, X: Any, y: Any) -> tuple[Field, Any, np.ndarray]:
-        data, columns, kept, _ = read_data(X, y, None)
+    def _field(self, data: Data, columns: Columns, rows: np.ndarray) -> Field:
         experts, lonlat = self._arrangement.resolve(data.X, columns)
         if experts is None:  # from every row, so that gaps in y do not change the number of experts
-            rows = columns.matrix("X", numbers("X", X))
             experts = place(rows, first_space(rows, lonlat), self._size or default_size(rows))
         family = FAMILIES.index("Matern32") if self._family is None else self._family
-        return Field(data, experts, Model(family, self._has_mean), np.zeros(0), None), columns, kept
+        return Field(data, experts, Model(family, self._has_mean), np.zeros(0), None)
 
     def marginal_likelihood(
         self,
@@ -308,17 +309,15 @@ class LocalGP:
             default it is, unless every random hyperparameter is one for each expert.
         dims : str, optional
         """
-        field, columns, kept = self._field(X, y)
+        data, columns, rows, kept, _ = read_data(X, y, None)
         check_same_order(X=X, y=y, offset=offset, noise_scale=noise_scale)
         check_same_order(
             centers=self._arrangement.labels, ls=index_of(ls, -2), eta=eta, sigma=sigma
         )
         check_same_order(**{"X's columns": columns.labels, "ls": index_of(ls, -1)})
-        n = len(numbers("y", y))
         if noise_scale is not None:
-            noise = as_column("noise_scale", noise_scale, n)[kept] ** 2
-            field = field._replace(data=field.data._replace(noise=noise))
-        rows, method = columns.matrix("X", numbers("X", X)), self._glue or "continuous"
+            data = data._replace(noise=as_column("noise_scale", noise_scale, len(rows))[kept] ** 2)
+        field, method = self._field(data, columns, rows), self._glue or "continuous"
         conditioned = Conditioned.of(field, columns, method, (ls, eta, sigma), offset, rows, kept)
         variable = conditioned.observe(name, weighted, dims)
         self._conditioned = conditioned
@@ -344,7 +343,8 @@ class LocalGP:
         offset : tensor, array-like or dict, optional
             Needed if `marginal_likelihood` had one: its values at `X_new`, or 0 for the field
             alone. A dict holds the model's data at `X_new`, as for `set_data`, and the offset is
-            computed from those. The model's own data must stay as they were for sampling.
+            computed from those. The data behind the measurements' offset must keep the values
+            that they had at `marginal_likelihood`; otherwise a draw is refused.
         dims : str, optional
         """
         if as_scalar(pred_noise) not in (True, False):

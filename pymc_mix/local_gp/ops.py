@@ -1,17 +1,18 @@
 """Experts inside PyTensor: their joint log likelihood, and draws of the field."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.compile import SharedVariable
 from pytensor.graph import Apply
 
 from pymc_mix.blas import one_thread
 from pymc_mix.jit import kernel
 from pymc_mix.local_gp.expert import Model, Points, derivatives, factored, one_expert
-from pymc_mix.ops import SeededDraw, WithGradients
+from pymc_mix.ops import PythonOp, SeededDraw, WithGradients
 
 
 @kernel
@@ -76,6 +77,31 @@ class LocalLikelihood(WithGradients):
             shared = tuple(axis for axis, size in enumerate(x.shape) if size == 1)
             gradients.append(part.sum(shared, keepdims=True) / np.where(x > 0, x, 1))
         return np.array(logp), *gradients, in_y
+
+
+class Unchanged(PythonOp):
+    """An offset, provided that the other inputs, which are its data, still have their values."""
+
+    def __init__(self, data: Sequence[SharedVariable]) -> None:
+        self.values = {x.name: x.get_value() for x in data}
+
+    def check(self, *arrays: np.ndarray) -> None:
+        """Refuse other values than the first ones."""
+        for (name, old), new in zip(self.values.items(), arrays, strict=True):
+            if not np.array_equal(old, new, equal_nan=True):
+                raise ValueError(
+                    f"{name} has changed since marginal_likelihood, but the measurements' own data "
+                    "must keep their values for conditional. To predict, leave out set_data and "
+                    f"pass offset={{{name!r}: ...}}; to fit other data, build the model again."
+                )
+
+    def compute(self, *inputs: np.ndarray) -> tuple[np.ndarray, ...]:
+        self.check(*inputs[1:])
+        return (np.array(inputs[0], order="C"),)
+
+    def make_node(self, *inputs: Any) -> Apply:
+        tensors = [pt.as_tensor(x, allow_xtensor_conversion=True) for x in inputs]
+        return Apply(self, tensors, [tensors[0].type()])
 
 
 class DrawField(SeededDraw):

@@ -47,8 +47,10 @@ def check_latitudes(name: str, X: np.ndarray, lonlat: list[int]) -> None:
         )
 
 
-def read_data(X: Any, y: Any, sigma: Any) -> tuple[Data, Columns, np.ndarray, float | None]:
-    """Return the rows that have a y, X's columns, which rows those are, and any known sigma.
+def read_data(
+    X: Any, y: Any, sigma: Any
+) -> tuple[Data, Columns, np.ndarray, np.ndarray, float | None]:
+    """Return the rows that have a y, X's columns, all its rows, which have a y, and any sigma.
 
     With a sigma for each point, that one is their root mean square.
     """
@@ -76,7 +78,7 @@ def read_data(X: Any, y: Any, sigma: Any) -> tuple[Data, Columns, np.ndarray, fl
             )
         level = max(float(sd[0] if np.ptp(sd) == 0 else np.sqrt(np.mean(sd**2))), _LEAST_SIGMA)
         noise = (sd / level) ** 2 if np.ptp(sd) else noise
-    return Data(matrix[kept], values.ravel()[kept], noise), columns, kept, level
+    return Data(matrix[kept], values.ravel()[kept], noise), columns, matrix, kept, level
 
 
 def read_bounds(bounds: Any, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
