@@ -28,7 +28,11 @@ class Store:
     """Holds the plan of one run, and a table of fits for each finished batch."""
 
     def __init__(self, folder: Any, key: str) -> None:
+        if not isinstance(folder, str | os.PathLike):
+            raise TypeError(f"store must be the path of a folder, or None, not {folder!r}.")
         self._folder, self._key = Path(folder).expanduser(), key
+        if self._folder.is_file():
+            raise ValueError(f"The store {folder} is a file; give a folder.")
         self._folder.mkdir(parents=True, exist_ok=True)
         self.plan: dict[str, Any] | None = None
         if not (self._folder / _MANIFEST).exists():

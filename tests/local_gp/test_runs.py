@@ -54,6 +54,14 @@ def test_an_interrupted_run_resumes(expected, tmp_path):
             gp.fit(X, y, store=tmp_path, **options)
 
 
+def test_a_store_that_is_no_folder_is_named(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(ValueError, match="is a file; give a folder"):
+        GP.fit(X, Y, store=tmp_path / "file")
+    with pytest.raises(TypeError, match="store must be the path"):
+        GP.fit(X, Y, store=True)
+
+
 def test_a_format_1_store_still_resumes(tmp_path):
     shutil.copytree(Path(__file__).parents[1] / "stored" / "local_gp_store_1", tmp_path / "store")
     x = np.arange(60.0)
