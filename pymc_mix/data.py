@@ -41,7 +41,7 @@ def _new_table(name: str, data: TableData, value: Any) -> tuple[Any, np.ndarray]
 
 
 def _check_new_labels(
-    model: pm.Model, new_data: Mapping[str, Any], coords: Mapping[str, Any]
+    model: pm.Model, new_data: Mapping[str, Any], coords: Mapping[Any, Any]
 ) -> None:
     """Refuse reordered rows, and reordered columns unless a `Data` matches them by name."""
     check_same_order(**new_data)

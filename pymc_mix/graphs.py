@@ -7,9 +7,9 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pytensor.compile import Mode
+from pytensor.compile import Mode, optdb
 from pytensor.graph import Apply, Variable, ancestors
-from pytensor.graph.rewriting.basic import in2out, node_rewriter
+from pytensor.graph.rewriting.basic import SequentialGraphRewriter, in2out, node_rewriter
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 
@@ -27,8 +27,21 @@ def _clip_at_once(fgraph: Any, node: Apply) -> list[Variable]:
 
 def interpret(inputs: Sequence[Variable], outputs: Any) -> Callable[..., Any]:
     """Return a function that runs the graph as written, with no time spent on compiling."""
-    mode = Mode(linker="py", optimizer=in2out(_clip_at_once))
+    rewrites = [in2out(_clip_at_once)]
+    if any(map(has_dims, ancestors([outputs] if isinstance(outputs, Variable) else outputs))):
+        rewrites.insert(0, optdb["lower_xtensor"].query("+minimum_compile"))
+    mode = Mode(linker="py", optimizer=SequentialGraphRewriter(rewrites))
     return pytensor.function(inputs, outputs, mode=mode, on_unused_input="ignore")
+
+
+def has_dims(x: Any) -> bool:
+    """Tell whether this is a variable of ``pymc.dims``, whose operations cannot run as written."""
+    return isinstance(x, Variable) and hasattr(x.type, "dims")
+
+
+def without_dims(x: Any) -> Variable:
+    """Return a variable of ``pymc.dims``, or any other, as a plain tensor."""
+    return pt.as_tensor(x, allow_xtensor_conversion=True)
 
 
 def operation(node: Apply) -> object:

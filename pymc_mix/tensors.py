@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
+from pytensor.compile import SharedVariable
 from pytensor.graph import Constant, Variable, graph_inputs
 from pytensor.raise_op import CheckAndRaise
-from pytensor.tensor.sharedvar import TensorSharedVariable
 
-from pymc_mix.graphs import interpret
+from pymc_mix.graphs import has_dims, interpret
 from pymc_mix.inputs import as_floats
 
 
@@ -29,16 +29,28 @@ def is_symbolic(values: Any) -> bool:
 
 def as_tensor(name: str, values: Any) -> Variable:
     """Return numbers, a tensor or a list of tensors as a tensor of float64."""
+    if has_dims(values):
+        if values.ndim:
+            raise TypeError(
+                f"{name} has the dims {values.dims}, but its axes are read by position here; put "
+                f"them in order with transpose, and pass {name}.values."
+            )
+        values = values.values
     if is_symbolic(values):
         return pt.as_tensor(values).astype("float64")
     return as_table(as_floats(name, values))
 
 
+def _is_data(root: Variable) -> bool:
+    """A random generator is shared too, but is no array."""
+    return isinstance(root, Constant) or (
+        isinstance(root, SharedVariable) and hasattr(root.type, "ndim")
+    )
+
+
 def symbols_of(x: Variable) -> set[Variable]:
     """Return what a tensor depends on, beyond constants and ``pm.Data``."""
-    return {
-        root for root in graph_inputs([x]) if not isinstance(root, Constant | TensorSharedVariable)
-    }
+    return {root for root in graph_inputs([x]) if not _is_data(root)}
 
 
 def known_value(x: Variable) -> np.ndarray | None:

@@ -13,7 +13,7 @@ from pymc_mix.bart.linear import Data, Linear
 from pymc_mix.bart.observations import Observations
 from pymc_mix.bart.predictor import Density, linear_predictor
 from pymc_mix.bart.terms import Reading, Term, as_general, as_normal, weights_of
-from pymc_mix.graphs import Point, PointFunction, interpret, read_by
+from pymc_mix.graphs import Point, PointFunction, interpret, read_by, without_dims
 from pymc_mix.inputs import as_matrix
 
 MAX_PARTNER_SIZE = 8
@@ -70,7 +70,7 @@ class Likelihood:
             self.density = Density(model, reading, free, width, compile_kwargs)
             self._observed = [str(rv) for rv in model.observed_RVs]
             shaped = [terms[0].mean, *(model.rvs_to_values[rv] for rv in model.observed_RVs)]
-            self._shapes = interpret(model.value_vars, [x.shape for x in shaped])
+            self._shapes = interpret(model.value_vars, [without_dims(x).shape for x in shaped])
             self._names = [str(var.name) for var in model.value_vars]
             candidates = [var for var in candidates if not depends(reading, var)]
         partners = _small_continuous(model, candidates, point)

@@ -9,7 +9,7 @@ from pytensor.gradient import NullTypeGradError
 from pytensor.graph import Variable, graph_replace
 
 from pymc_mix.bart.affine import dependent_nodes, is_affine_node
-from pymc_mix.graphs import Point, PointFunction
+from pymc_mix.graphs import Point, PointFunction, has_dims, without_dims
 
 
 def linear_predictor(model: pm.Model, w: Variable) -> Variable:
@@ -21,7 +21,8 @@ def linear_predictor(model: pm.Model, w: Variable) -> Variable:
     affine, other, read = {w}, set[Variable](), set[Variable]()
     for node, positions in dependent_nodes(parts, w).items():
         inputs = {node.inputs[i] for i in positions}
-        is_affine = not inputs & other and is_affine_node(node, positions)
+        is_plain = not any(map(has_dims, node.outputs))
+        is_affine = is_plain and not inputs & other and is_affine_node(node, positions)
         (affine if is_affine else other).update(node.outputs)
         if not is_affine:
             read |= inputs & affine
@@ -43,7 +44,7 @@ def split_logps(model: pm.Model, predictor: Variable, free: Variable) -> dict[Va
     }
     logps = transformed_conditional_logp(new_rvs, **mappings)
     logps += replace_rvs_by_values(new[len(rvs) :], **mappings)
-    return dict(zip(parts, logps, strict=True))
+    return dict(zip(parts, map(without_dims, logps), strict=True))
 
 
 class Density:

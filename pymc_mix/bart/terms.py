@@ -12,6 +12,7 @@ from pytensor.tensor import TensorVariable
 from pymc_mix.bart.affine import NotAffineError, depends
 from pymc_mix.bart.ops import ForestWeights
 from pymc_mix.bart.predictor import split_logps
+from pymc_mix.graphs import without_dims
 from pymc_mix.inputs import listing, rows_where
 
 _IMPUTED = "_unobserved"
@@ -90,7 +91,8 @@ def as_normal(model: pm.Model, w: TensorVariable) -> Reading:
         if depends([y, sd], w):
             raise NotAffineError(f"The sigma or observations of {part} depend on the weights.")
         terms.append(Term(str(part), y, mean, sd))
-    return Reading(w, terms, dict(zip(others, model.logp(others, sum=False), strict=True)))
+    logps = map(without_dims, model.logp(others, sum=False))
+    return Reading(w, terms, dict(zip(others, logps, strict=True)))
 
 
 def as_general(model: pm.Model, w: TensorVariable, predictor: TensorVariable) -> Reading:

@@ -14,7 +14,7 @@ from pymc_mix.bart.encoding import TREES_SUFFIX
 from pymc_mix.bart.ops import DrawForest, Forest, ForestWeights
 from pymc_mix.bart.prior import ForestPrior
 from pymc_mix.data import TableData, add_dimension
-from pymc_mix.graphs import interpret
+from pymc_mix.graphs import interpret, without_dims
 from pymc_mix.inputs import as_matrix
 from pymc_mix.labels import as_coordinate, labels_of
 from pymc_mix.tables import Table
@@ -39,7 +39,7 @@ def as_tensor(name: str, given: Any, model: pm.Model) -> tuple[TensorVariable, n
     if not isinstance(given, Variable):
         value = as_matrix(name, given)
         return _shared(value), value
-    tensor = pt.as_tensor(given, allow_xtensor_conversion=True)
+    tensor = without_dims(given)
     if random := set(ancestors([tensor])) & set(model.basic_RVs):
         raise ValueError(f"{name} depends on the random variable {random.pop()}; it must be data.")
     value = as_matrix(name, interpret([], tensor)(), gaps=isinstance(given, TableData))

@@ -309,6 +309,7 @@ class LocalGP:
             default it is, unless every random hyperparameter is one for each expert.
         dims : str, optional
         """
+        X, y, noise_scale = numbers("X", X), numbers("y", y), numbers("noise_scale", noise_scale)
         data, columns, rows, kept, _ = read_data(X, y, None)
         check_same_order(X=X, y=y, offset=offset, noise_scale=noise_scale)
         check_same_order(

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from pymc_mix.columns import Columns
+from pymc_mix.data import TableData, rows_of
 from pymc_mix.inputs import as_floats, listing
 from pymc_mix.labels import as_coordinate, labels_of
 from pymc_mix.tensors import is_symbolic, known_value
@@ -17,6 +18,9 @@ def numbers(name: str, values: Any) -> Any:
         return values
     if (known := known_value(values)) is None:
         raise ValueError(f"{name} must be fixed, since it decides which points each expert has.")
+    if isinstance(values, TableData) and values.ndim == 2:  # with its names and categories
+        table = values.tag.table.decode(known)
+        return table if rows_of(values) is None else table.set_axis(rows_of(values))
     return known
 
 

@@ -10,6 +10,7 @@ from pytensor.compile import SharedVariable
 from pytensor.graph import Apply
 
 from pymc_mix.blas import one_thread
+from pymc_mix.graphs import without_dims
 from pymc_mix.jit import kernel
 from pymc_mix.local_gp.expert import Model, Points, derivatives, factored, one_expert
 from pymc_mix.ops import PythonOp, SeededDraw, WithGradients
@@ -100,7 +101,7 @@ class Unchanged(PythonOp):
         return (np.array(inputs[0], order="C"),)
 
     def make_node(self, *inputs: Any) -> Apply:
-        tensors = [pt.as_tensor(x, allow_xtensor_conversion=True) for x in inputs]
+        tensors = [without_dims(x) for x in inputs]
         return Apply(self, tensors, [tensors[0].type()])
 
 

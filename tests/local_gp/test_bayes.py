@@ -182,3 +182,13 @@ def test_a_series_is_one_row_of_new_data_for_the_offset():
         computed = gp.conditional("computed", row, offset={"X": row})
     draws = [pm.draw(f, random_seed=0, mode=INTERPRETED) for f in (given, computed)]
     np.testing.assert_allclose(*draws)
+
+
+def test_the_columns_of_a_mix_data_are_matched_by_name():
+    gp, table = mix.LocalGP([0.5, 0.5], 2), pd.DataFrame(X2, columns=["east", "north"])
+    with pm.Model():
+        gp.marginal_likelihood("y", mix.Data("X", table), Y2, ls=0.3, eta=1, sigma=0.1)
+        fields = gp.conditional("f", table[:3]), gp.conditional("g", table.iloc[:3, ::-1])
+        with pytest.raises(TypeError, match="X must hold real numbers"):
+            gp.experts(mix.Data("soils", table.assign(soil=["clay", "sand"] * 40)))
+    np.testing.assert_array_equal(*(pm.draw(f, random_seed=0, mode=INTERPRETED) for f in fields))
