@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 from pytensor.tensor import TensorVariable
 
@@ -166,6 +167,9 @@ def BARTWeights(
             f"for each simulator: {shape}."
         )
     check_same_order(X=rows_of(X), model_sd=rows_of(model_sd))
+    indexed = all(isinstance(table, pd.DataFrame | pd.Series) for table in (X, model_sd))
+    if indexed and not X.index.equals(model_sd.index):
+        raise ValueError("X and model_sd have different indexes; use model_sd.loc[X.index].")
     if k is None:
         scale = LEARNED_SCALE if scale is None else as_number("scale", scale, 0)
     elif scale is None:

@@ -128,6 +128,7 @@ BAD = [
     (dict(model_sd=spoiled(SD, np.nan)), "model_sd has NaN at rows 3, 7"),
     (dict(model_sd=SD[1:]), r"model_sd has shape \(15, 2\)"),
     (dict(X=pd.DataFrame(X), model_sd=pd.DataFrame(SD)[::-1]), "different orders"),
+    (dict(X=pd.DataFrame(X), model_sd=pd.DataFrame(SD, range(1, 17))), "different indexes"),
     (dict(split="smooth"), "split must be"),
     (dict(m=2.5), "m must be a whole number"),
     (dict(m=10**9), "above the limit of 4,000"),
