@@ -150,16 +150,18 @@ class InformedCrankNicolson(CrankNicolson):
             z = fit.centre() + fit.stretch(rng.standard_normal(len(self.x)), -0.5)
             self._try((z, 0.0), target, rng)
         elif (quality < _GOOD or is_narrow) and self._draws:
-            fit = matching(fit, draws)
+            fit = matching(fit, draws, self._visited_z(target))
         needs_guide = self._may_guide and (quality < _CLOSE or is_narrow)
         if needs_guide and 0 < self._reviews[2] <= self._count:
-            visited = target.prior.whiten(np.array([*self._visited, self.x]))
-            guide = learn_guide(target, fit, visited, self._next_degree, rng)
+            guide = learn_guide(target, fit, self._visited_z(target), self._next_degree, rng)
             self._next_degree += 1
         if guide or self._guide or fit is not self._fit:
             self._reference = Reference(fit, guide, target)
             self._follow(target)
         return guide is not None
+
+    def _visited_z(self, target: Likelihood) -> np.ndarray:
+        return target.prior.whiten(np.array([*self._visited, self.x]))
 
     def _allow_for(self, quality: float) -> None:
         """Widen the reference's tails and take more care, the less exact it has proved."""

@@ -87,14 +87,18 @@ def _beyond_noise(estimate: np.ndarray, variance: float) -> np.ndarray:
     return estimate * (1 - variance / np.maximum(estimate**2, variance))
 
 
-def matching(fit: Quadratic, white: np.ndarray) -> Quadratic:
-    """Give the reference, along its directions, the moments of draws that it has whitened."""
+def matching(fit: Quadratic, white: np.ndarray, visited: np.ndarray) -> Quadratic:
+    """Give the reference, along its directions, the moments of draws that it has whitened.
+
+    Other variables may have made some of those huge, so the centre stays among the `visited` z.
+    """
     draws, identity = white @ fit.directions.T, np.eye(len(fit.curvature))
     if np.diff(draws, axis=0).any(1).sum() < 10:
         return fit
     count = min(np.median(array_stats.ess(draws[None], 0, 1, method="mean")), len(draws))
     trust = count / (count + _OLD_DRAWS)
-    shift = trust * _beyond_noise(draws.mean(0), 1 / count)
+    reached = (visited - fit.centre()) @ fit.directions.T / fit.sd
+    shift = np.clip(trust * _beyond_noise(draws.mean(0), 1 / count), reached.min(0), reached.max(0))
     moments = trust * (draws - shift).T @ (draws - shift) / len(draws)
     moments += (1 - trust) * (identity + np.outer(shift, shift))
     sd = np.sqrt(np.diag(moments))
