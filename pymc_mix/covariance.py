@@ -111,7 +111,15 @@ class LowRank(Covariance):
 
     def whiten(self, v: np.ndarray) -> np.ndarray:
         """As for `Dense`."""
-        v = v[:, self._live] / self._sd
+        return self._shrunk(v[:, self._live] / self._sd)
+
+    def solve_white(self, white: np.ndarray) -> np.ndarray:
+        """As for `Dense`."""
+        solved = np.zeros((len(white), len(self.root)))
+        solved[:, self._live] = self._shrunk(white) / self._sd
+        return solved
+
+    def _shrunk(self, v: np.ndarray) -> np.ndarray:
         return v + (v @ self._axes.T * self._shrink) @ self._axes
 
     def excess(self, v: np.ndarray) -> np.ndarray:

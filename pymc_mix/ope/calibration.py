@@ -17,6 +17,7 @@ from pymc_mix.inputs import as_floats, as_matrix
 from pymc_mix.labels import check_same_order, in_order, labels_of
 from pymc_mix.ope.fit import Fit
 from pymc_mix.ope.kernels import Kernel
+from pymc_mix.ope.widening import extra_variance
 from pymc_mix.tensors import as_field, as_table, as_tensor, is_symbolic, known_value, symbols_of
 
 _TINY = 1e-200
@@ -38,6 +39,10 @@ class Terms(NamedTuple):
         tables = fit.trend[:, at], fit.update.residuals[:, at]
         trend, residuals = (as_table(x.copy() if turn is None else x @ turn) for x in tables)
         return self.regressors @ trend + self.white @ residuals
+
+    def widened(self, fit: Fit, at: np.ndarray, noise: Any) -> "Terms":
+        """Return it with as much variance as calibrating on the outputs `at` needs."""
+        return self._replace(left=self.left + np.float64(extra_variance(fit, at, noise)))
 
 
 def _as_runs(theta: Any, columns: Columns) -> Variable:
@@ -105,10 +110,11 @@ def moments(fit: Fit, theta: Any, outputs: Any) -> tuple[Variable, Variable]:
     return terms.mean(fit, at), variance
 
 
-def latent(fit: Fit, name: str, theta: Any, outputs: Any, dims: Any) -> Variable:
+def latent(fit: Fit, name: str, theta: Any, outputs: Any, widen: bool, dims: Any) -> Variable:
     """Add the outputs to the model, as the mean plus standard Normal errors that are coloured."""
     terms, at = _terms(fit, theta, is_one_run=True), fit.outputs.positions(outputs)
     _check_size(len(at))
+    terms = terms.widened(fit, at, 0.0) if widen else terms
     root = Dense(fit.outputs.covariance.part(at).matrix()).root
     rank, extra = root.shape[1], fit.update.belief.root.shape[2]
     errors = pm.Normal(f"{name}_errors", shape=rank + extra)
@@ -193,13 +199,17 @@ def _discrepancy(given: Any, fit: Fit, at: np.ndarray) -> Variable | np.ndarray:
     return as_field("discrepancy", given, len(at), "measured output")
 
 
-def likelihood(fit: Fit, name: str, theta: Any, measured: Measured, dims: Any) -> Variable:
+def likelihood(
+    fit: Fit, name: str, theta: Any, measured: Measured, widen: bool, dims: Any
+) -> Variable:
     """Add the measurements to the model.
 
     Unless their errors' shape is itself unknown, one rotation makes both it and W diagonal.
     """
-    terms = _terms(fit, theta, is_one_run=True)
     at, observed, sigma, discrepancy, offset = measured
+    terms = _terms(fit, theta, is_one_run=True)
+    if widen:
+        terms = terms.widened(fit, at, sigma.data if isinstance(sigma, Constant) else 0.0)
     W, Gs = fit.outputs.covariance.part(at).matrix(), fit.outputs.regressors[at]
     reach = [] if terms.reach is None else [terms.reach]
     if sigma.type.shape == (1,) and discrepancy is None:

@@ -17,7 +17,7 @@ from pymc_mix.ope.kernels import Kernel, Trend
 from pymc_mix.ope.nig import NIG
 from pymc_mix.ope.outputs import Outputs, Places
 from pymc_mix.ope.search import LEVEL, Settings, search
-from pymc_mix.ope.shrinkage import output_covariance
+from pymc_mix.ope.shrinkage import innovations, output_covariance
 
 MAX_INPUTS = 200
 _SEARCHED = 500, 200  # most points, and most columns, that hyperparameters are fitted to
@@ -99,14 +99,12 @@ def choose(R: Any, Y: Any, locations: Any) -> tuple[Fit, xr.Dataset]:
     K = kernel(R) + G * settings.variances @ G.T
     nugget = max(settings.nugget, _ABOVE_ROUNDING * np.diag(K).max())
     K[np.diag_indices_from(K)] += nugget
-    factored = Dense(K)
-    white = factored.whiten(Z.T)
-    errors = factored.solve_white(white).T / np.sqrt(factored.precisions())[:, None]
+    white, errors = innovations(Dense(K), Z)
     # The hyperparameters have seen every run, so the errors need Akaike's correction.
     fitted = min(2 + 2 * int(np.sum(settings.rates > _FAINT)), len(R) / 2)
     scales = np.zeros(len(mean))
     scales[live] = sd * np.sqrt(np.mean(errors**2, 0) * (len(R) + fitted) / (len(R) - fitted))
-    W = output_covariance(white.T, errors, scales)
+    W = output_covariance(white, errors, scales)
     places = None if locations is None else _places(locations, Y, np.diag(K).mean())
     outputs = Outputs(np.zeros((len(mean), 0)), W, places, names)
 

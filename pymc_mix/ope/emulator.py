@@ -233,7 +233,15 @@ class OuterProductEmulator:
         """
         return calibration.moments(self._fit, theta, outputs)
 
-    def latent(self, name: str, theta: Any, *, outputs: Any = None, dims: Any = None) -> Variable:
+    def latent(
+        self,
+        name: str,
+        theta: Any,
+        *,
+        outputs: Any = None,
+        widen: bool = True,
+        dims: Any = None,
+    ) -> Variable:
         """Add the simulator's outputs at unknown inputs to the PyMC model in use, as a variable.
 
         They are Normal, with the prediction's mean and full covariance. So whatever is computed
@@ -247,6 +255,8 @@ class OuterProductEmulator:
             One run's inputs.
         outputs : names, positions, slice or mask, optional
             Only these outputs.
+        widen : bool
+            As for `likelihood`.
         dims : str, optional
 
         Examples
@@ -260,7 +270,7 @@ class OuterProductEmulator:
         >>> model.free_RVs
         [rate, curve_errors]
         """
-        return calibration.latent(self._fit, name, theta, outputs, dims)
+        return calibration.latent(self._fit, name, theta, outputs, widen, dims)
 
     def likelihood(
         self,
@@ -272,6 +282,7 @@ class OuterProductEmulator:
         outputs: Any = None,
         discrepancy: Any = None,
         offset: Any = None,
+        widen: bool = True,
         dims: Any = None,
     ) -> Variable:
         """Add measurements of the simulator at unknown inputs to the PyMC model in use.
@@ -294,6 +305,9 @@ class OuterProductEmulator:
             The covariance of the simulator's own error. A kernel acts on the output locations.
         offset : array-like or tensor, optional
             Added to the mean, such as a discrepancy that is modelled elsewhere.
+        widen : bool
+            Whether an emulator from `from_runs` adds the variance that calibrating to its own
+            held-out runs shows to be missing.
         dims : str, optional
 
         Examples
@@ -309,7 +323,7 @@ class OuterProductEmulator:
         0.3
         """
         given = calibration.Measured.read(self._fit, observed, outputs, sigma, discrepancy, offset)
-        return calibration.likelihood(self._fit, name, theta, given, dims)
+        return calibration.likelihood(self._fit, name, theta, given, widen, dims)
 
     def __repr__(self) -> str:
         return "OuterProductEmulator({} runs, {} outputs)".format(*self._fit.Y.shape)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pymc_mix.covariance import LowRank
+from pymc_mix.covariance import Dense, LowRank
 
 _FLOORS = np.logspace(-4, 0, 25)
 _TEMPERING = 0.6
@@ -24,13 +24,18 @@ def _best_floor(rows: np.ndarray) -> float:
     return min(_FLOORS, key=score)
 
 
+def innovations(K: Dense, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the independent innovations of runs Z, and their standardised leave-one-out errors."""
+    white = K.whiten(Z.T)
+    return white.T, K.solve_white(white).T / np.sqrt(K.precisions())[:, None]
+
+
 def output_covariance(white: np.ndarray, errors: np.ndarray, scales: np.ndarray) -> LowRank:
     """Return a covariance with these standard deviations, from rows for the nonzero ones.
 
-    `white` are the runs' independent innovations, and `errors` their leave-one-out errors. Their
-    correlation gets a floor, or outputs could never err in a way that no run has. Its eigenvalues
-    are then tempered: the errors' pattern changes with the inputs, and calibration would lean on
-    whichever directions looked quietest.
+    The correlation of the `innovations` gets a floor, or outputs could never err in a way that no
+    run has. Its eigenvalues are then tempered: the errors' pattern changes with the inputs, and
+    calibration would lean on whichever directions looked quietest.
     """
     live, floors = scales > 0, np.zeros(len(scales))
     if not live.any():

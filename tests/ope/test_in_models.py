@@ -167,7 +167,9 @@ def test_likelihood_is_the_normal_of_the_prediction(fitted, errors, covariance, 
     seen, z = [0, 1, 3], np.where(np.arange(4) == 2, np.nan, Z)
     with pm.Model() as model:
         t = pm.Flat("t", shape=3)
-        rv = fitted.likelihood("z", t[:2], observed=z, offset=t[2] * NOISE, **errors(t[2]))
+        rv = fitted.likelihood(
+            "z", t[:2], observed=z, offset=t[2] * NOISE, widen=False, **errors(t[2])
+        )
     moments = fitted.predict(THETA[None], outputs=seen, full_covariance=True)["moments"]
     mean = moments["mu"].values[0] + 0.2 * NOISE[seen]
     covariance = moments["covariance"].values[0, :, 0] + covariance[np.ix_(seen, seen)]
@@ -235,7 +237,9 @@ def test_opaque_functions_cannot_be_calibrated():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "noise"), [("oscillator", 0.003), ("kinked", 0.1)])
+@pytest.mark.parametrize(
+    ("name", "noise"), [("oscillator", 0.003), ("kinked", 0.1), ("spill", 0.003)]
+)
 def test_calibration_covers_the_true_inputs(name, noise):
     for level, covered in calibration_coverage(name, noise, 120, seed=1).items():
         assert covered == pytest.approx(level, abs=3 * np.sqrt(level * (1 - level) / 120))
@@ -245,7 +249,7 @@ def test_calibration_covers_the_true_inputs(name, noise):
 def test_a_latent_simulator_has_the_predictions_moments(fitted, theta):
     with pm.Model() as model:
         t = pm.Flat("t", shape=2)
-        u = fitted.latent("u", t, outputs=[3, 0, 1])
+        u = fitted.latent("u", t, outputs=[3, 0, 1], widen=False)
     errors = model["u_errors"]
     size = errors.type.shape[0]
     function = interpret([t, errors], [u, pt.grad(u.sum(), t)])
