@@ -17,7 +17,8 @@ from pymc_mix.steps.laplace import Expand, by_differences, gauss_newton, newton
 from pymc_mix.steps.target import Target, terms_reading, total
 
 MAX_DIFFERENCED = 10_000  # components, without a gradient
-_FEW = 128  # components: differences then cost less than compiling a gradient
+# Up to so many components, differences cost less than compiling a gradient.
+_FEW, _FEW_WITHOUT_RESIDUALS = 128, 5
 
 
 def is_gaussian(rv: Variable) -> bool:
@@ -83,7 +84,7 @@ class Likelihood(Target):
         logp = total(list(terms.values())) if residuals is None else -(residuals**2).sum() / 2
         size = sum(int(np.prod(shape)) for shape in self._shapes)
         self._with_gradient = None
-        if informed and (residuals is None or size > _FEW):
+        if informed and size > (_FEW_WITHOUT_RESIDUALS if residuals is None else _FEW):
             if (gradient := _gradient(logp, values)) is not None:
                 self._with_gradient = Target(model, values, logp, point, compile_kwargs, [gradient])
             elif size > MAX_DIFFERENCED:

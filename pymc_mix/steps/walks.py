@@ -12,6 +12,8 @@ type Density = Callable[[np.ndarray], float]
 
 _SPREAD = 0.31  # of a jump's length in one dimension
 _MOST_SWEEPS = 50
+_STEEP = 10.0  # a gain in log density that shows the chain to be still climbing
+_SHORT_CLIMBS = 10  # sweeps, after which the mode must be far and steps grow freely
 _MOST_PROBED, _MOST_DENSE = 100, 500  # components whose curvature, or covariance, is learned
 _WINDOWS = (0.25, 0.4, 0.6, 0.85)  # shares of the tuning at which windows of draws start and end
 
@@ -31,7 +33,9 @@ class ComponentWalk:
 
     def __init__(self, sizes: np.ndarray, acceptance: float) -> None:
         self.steps = StepSizes(sizes, acceptance)
-        self.scale = float(sizes.mean())
+        self.scale, self._first = float(sizes.mean()), sizes
+        self._start: np.ndarray | None = None
+        self._climbs = 0
 
     def place(self, target: Density, x: np.ndarray) -> float:
         """Move to `x`, and return its log density."""
@@ -40,7 +44,9 @@ class ComponentWalk:
 
     def move(self, target: Density, rng: np.random.Generator, tuning: bool) -> float:
         """Sweep once, and return the mean acceptance probability."""
-        x, logp, size, chances = self.x, self.logp, len(self.x), []
+        x, logp, size, chances, is_climbing = self.x, self.logp, len(self.x), [], False
+        if self._start is None:
+            self._start = x.copy()
         lengths, signs = rng.standard_normal((2, size))
         proposals = x + _jump_lengths(lengths, 1) * np.copysign(self.steps.sizes, signs)
         for i, (old, new, luck) in enumerate(
@@ -50,12 +56,16 @@ class ComponentWalk:
             proposed = target(x)
             chances.append(chance := math.exp(proposed - logp) if proposed < logp else 1.0)
             if luck < chance:
-                logp = proposed
+                logp, is_climbing = proposed, is_climbing or proposed > logp + _STEEP
             else:
                 x[i] = old
         self.logp = logp
         if tuning:
             self.steps.learn(np.array(chances))
+            self._climbs += is_climbing
+            if is_climbing and self._climbs <= _SHORT_CLIMBS:  # lest it leap past the nearest mode
+                reach = (self._first + np.abs(x - self._start)) / 2
+                self.steps.sizes = np.minimum(self.steps.sizes, reach)
             self.scale = float(self.steps.sizes.mean())
         return sum(chances) / size
 

@@ -235,6 +235,8 @@ def test_pcn_with_counts(kind):
 
     with pm.Model():
         x = pm.Normal("x", 1, 2, shape=2)
+        if kind == "gradient":  # with fewer components, none would be compiled
+            pm.Normal("spare", shape=4)
         if kind == "density":
             pm.Potential("y", pytensor.wrap_py([pt.dvector], [pt.dscalar])(likelihood)(x))
         else:

@@ -92,6 +92,15 @@ def test_other_variables_do_not_throw_pcn_far_from_the_prior():
     assert max(furthest) < 200
 
 
+@pytest.mark.parametrize("Step", [mix.MH, mix.CWMH])
+def test_a_climbing_walk_does_not_leap_to_where_any_data_fit(Step):
+    with pm.Model():
+        x = pm.Normal("x")
+        pm.Normal("y", pt.tanh(x), 0.001 + pt.maximum(abs(x) - 4, 0) ** 2, observed=[0.9] * 5)
+        ends = sample(200, step=Step(), chains=20).posterior["x"][:, -1]
+    assert np.mean(abs(ends - np.arctanh(0.9)) < 0.05) >= 0.9
+
+
 @pytest.mark.parametrize("context", ["fork", pytest.param("spawn", marks=pytest.mark.slow)])
 def test_one_seed_gives_one_result_on_any_cores(context):
     with pm.Model():
