@@ -45,7 +45,8 @@ class InformedCrankNicolson(CrankNicolson):
         self._outcomes: list[tuple[float, float]] = []  # the chance and angle of each main proposal
         self._reviewed = 0  # of the outcomes
         self._draws: list[np.ndarray] = []  # since the last review, whitened by the reference
-        self._visited: list[np.ndarray] = []  # values of x
+        self._visited: list[np.ndarray] = []  # values of x, thinned by the stride
+        self._stride = max(tune // 1000, 1)
         self._next_degree = 2  # of a guide
 
     def place(self, target: Likelihood, x: np.ndarray) -> float:
@@ -114,7 +115,7 @@ class InformedCrankNicolson(CrankNicolson):
                 self._review(target, rng)
         if self._reviews[2] <= self._count < self._reviews[-1]:
             self._draws.append(self._fit.stretch(self._z - self._centre, 0.5))
-        if self._reviews[1] <= self._count < self._reviews[-1]:
+        if self._reviews[1] <= self._count < self._reviews[-1] and not self._count % self._stride:
             self._visited.append(self.x)
         self._count += 1
 
